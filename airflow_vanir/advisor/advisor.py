@@ -20,7 +20,7 @@ from airflow_vanir.core.decision import Decision, Origin, Phase, RunKey
 from airflow_vanir.core.errors import SettingError, StoreError, VanirError
 from airflow_vanir.core.job import Job
 from airflow_vanir.core.run import Outcome, Report, Run, Usage
-from airflow_vanir.ledger import Summary, summarise
+from airflow_vanir.ledger import Summariser, Summary
 from airflow_vanir.store import Store, open_store
 from airflow_vanir.store.history import History
 from airflow_vanir.store.journals import Journals
@@ -55,7 +55,7 @@ class Advisor:
         self._seed = checks.whole("seed", seed, 0, 2**128)
         self._timeout = checks.positive("timeout_seconds", timeout_seconds, 86_400)
         self._clock = clock
-        self._journals = Journals(self.store, summarise)
+        self._journals = Journals(self.store, Summariser())
 
     def ask(
         self,

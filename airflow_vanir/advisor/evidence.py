@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_vanir.core.cluster import Nodes, cluster_key
+from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.decision import Decision
 from airflow_vanir.core.job import Job
 from airflow_vanir.core.run import Outcome, Run
@@ -18,8 +18,7 @@ REST_RUNS = 14  # how long a type is left out after it failed to launch
 
 def unreported(history: History) -> list[Decision]:
     """The decisions with no report, less those that a later attempt of their run has replaced."""
-    latest = {(d.run_id, d.origin): d for d in history.remembered}
-    return [decision for decision in latest.values() if decision.key not in history.runs]
+    return list(history.waiting.values())
 
 
 def expired(decision: Decision, now: datetime) -> bool:
@@ -31,13 +30,13 @@ def expired(decision: Decision, now: datetime) -> bool:
 
 def about_size(runs: Sequence[Run]) -> list[Run]:
     """The runs whose outcome may be due to their cluster's size."""
-    worked = {cluster_key(run.cluster) for run in runs if run.succeeded}
+    worked = {run.cluster_key for run in runs if run.succeeded}
     return [
         run
         for run in runs
         if run.succeeded
         or run.outcome.too_small
-        or (run.outcome is Outcome.FAILED and cluster_key(run.cluster) not in worked)
+        or (run.outcome is Outcome.FAILED and run.cluster_key not in worked)
     ]
 
 
@@ -46,24 +45,34 @@ def applicable(job: Job, history: History, now: datetime) -> Iterator[Run]:
 
     A trial that expired unreported counts as failed, cause unknown: it may be what killed the worker.
     """
-    for decision in sorted(history.remembered, key=lambda d: d.decided_at):  # imports can come late
-        run = history.runs.get(decision.key)
-        if run is None and decision.phase.explores and expired(decision, now):
-            run = Run(
-                outcome=Outcome.FAILED,
-                cluster=decision.cluster,
-                cost_usd=0.0,
-                input_bytes=decision.input_bytes,
-                decision=decision,
-                reported_at=now,
-            )
-        if run is not None and run.cluster.keys() == job.space.keys():
+    tiers, offers = list(job.space), [tier.types for tier in job.space.values()]
+    remembered = list(history.decisions.items())[history.forgotten :]
+    for key, decision in sorted(remembered, key=lambda pair: pair[1].decided_at):  # imports can come late
+        run = history.runs.get(key) or _presumed_failed(decision, now)
+        if run is None or run.cluster.keys() != job.space.keys():
+            continue
+        stored = [nodes.spec for nodes in run.cluster.values()]
+        today = [
+            types.get(n.instance_type, n.spec) for types, n in zip(offers, run.cluster.values(), strict=True)
+        ]
+        if stored == today and list(run.cluster) == tiers:
+            yield run
+        else:
             cluster = priced(job, run.cluster)
-            same = all(cluster[tier] is nodes for tier, nodes in run.cluster.items())
-            if same and list(cluster) == list(run.cluster):
-                yield run
-            else:
-                yield replace(run, cluster=cluster, cost_usd=job.cost_usd(cluster, run.seconds))
+            yield replace(run, cluster=cluster, cost_usd=job.cost_usd(cluster, run.seconds))
+
+
+def _presumed_failed(decision: Decision, now: datetime) -> Run | None:
+    if not (decision.phase.explores and expired(decision, now)):
+        return None
+    return Run(
+        outcome=Outcome.FAILED,
+        cluster=decision.cluster,
+        cost_usd=0.0,
+        input_bytes=decision.input_bytes,
+        decision=decision,
+        reported_at=now,
+    )
 
 
 def priced(job: Job, cluster: dict[str, Nodes]) -> dict[str, Nodes]:
@@ -72,6 +81,8 @@ def priced(job: Job, cluster: dict[str, Nodes]) -> dict[str, Nodes]:
 
 def launchable(job: Job, runs: Sequence[Run]) -> Space:
     """The job's space without the types that lately failed to launch. The baseline's never rest."""
+    if not any(run.outcome is Outcome.LAUNCH_FAILED for run in runs[-REST_RUNS:]):
+        return job.space
     resting: set[tuple[str, str]] = set()
     launched = {(tier, nodes.instance_type) for tier, nodes in job.baseline.items()}
     always = frozenset(launched)
@@ -90,16 +101,20 @@ def last_good(job: Job, space: Space, runs: Sequence[Run]) -> dict[str, Nodes]:
 
     A job that has just run out of memory where it used to work has grown, so more memory comes first.
     """
-    too_small, worked = set(), []
-    for run in reversed(runs):
-        if run.outcome.too_small:
-            too_small.add(cluster_key(run.cluster))
-        elif run.succeeded and cluster_key(run.cluster) not in too_small and allows(space, run.cluster):
-            worked.append(run.cluster)
-    clusters = [*worked, dict(job.baseline)]
+    latest = next(_still_good(job, space, runs))
     if runs and runs[-1].outcome is Outcome.OUT_OF_MEMORY:
         outgrown = runs[-1].cluster
         if any(run.succeeded and run.cluster == outgrown for run in runs):
-            larger = (c for c in clusters if any(c[t].memory_gib > outgrown[t].memory_gib for t in c))
-            return next(larger, clusters[0])
-    return clusters[0]
+            good = _still_good(job, space, runs)
+            return next((c for c in good if any(c[t].memory_gib > outgrown[t].memory_gib for t in c)), latest)
+    return latest
+
+
+def _still_good(job: Job, space: Space, runs: Sequence[Run]) -> Iterator[dict[str, Nodes]]:
+    too_small = set()
+    for run in reversed(runs):
+        if run.outcome.too_small:
+            too_small.add(run.cluster_key)
+        elif run.succeeded and run.cluster_key not in too_small and allows(space, run.cluster):
+            yield run.cluster
+    yield dict(job.baseline)

@@ -29,7 +29,8 @@ class InstanceType:
             checked = _checked(*facts)
         except TypeError:  # a value that can't be cached is no name or number, and the check says which
             checked = _checked.__wrapped__(*facts)
-        checks.assign(self, **checked)
+        if checked:
+            checks.assign(self, **checked)
 
     @property
     def family(self) -> str:
@@ -39,14 +40,24 @@ class InstanceType:
 
 @lru_cache(maxsize=4096, typed=True)
 def _checked(name: str, vcpus: int, memory_gib: float, usd_per_hour: float, arch: str) -> dict[str, object]:
-    """Cached, since a journal describes the same few types thousands of times."""
-    return {
+    """The facts that are not yet plain. Cached, since a journal describes a few types thousands of times."""
+    plain = {
         "name": checks.name("InstanceType name", name),
         "vcpus": checks.whole("vcpus", vcpus, 1, 100_000),
         "memory_gib": checks.positive("memory_gib", memory_gib),
         "usd_per_hour": checks.positive("usd_per_hour", usd_per_hour),
         "arch": checks.one_of("arch", arch, ("x86_64", "arm64")),
     }
+    given = name, vcpus, memory_gib, usd_per_hour, arch
+    return {
+        key: new for (key, new), old in zip(plain.items(), given, strict=True) if type(new) is not type(old)
+    }
+
+
+@lru_cache(maxsize=4096)
+def shared(machine: InstanceType) -> InstanceType:
+    """One object for equal types, so that a history holds few and they are quick to compare."""
+    return machine
 
 
 class Family(NamedTuple):
@@ -58,6 +69,7 @@ class Family(NamedTuple):
     extras: str
 
 
+@lru_cache(maxsize=1024)
 def parse_family(family: str) -> Family | None:
     match = _EC2_FAMILY.fullmatch(family)
     return match and Family(match[1], int(match[2]), match[3], match[4])

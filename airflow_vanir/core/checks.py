@@ -25,6 +25,11 @@ def number(setting: str, value: Any, low: float = 0, high: float = HUGE) -> floa
     return float(value)
 
 
+def numbers(setting: str, values: Iterable[Any]) -> tuple[float, ...]:
+    """Plain floats skip the call, since a journal holds millions."""
+    return tuple([v if type(v) is float and 0 <= v <= HUGE else number(setting, v) for v in values])
+
+
 def positive(setting: str, value: Any, high: float = HUGE) -> float:
     if number(setting, value, 0, high) == 0:
         raise SettingError.of(setting, value, "give a number above 0")
@@ -70,7 +75,8 @@ def instance(setting: str, value: object, kind: type[T], way_out: str) -> T:
 def by_name(setting: str, value: object, kind: type[T], example: str) -> dict[str, T]:
     if not isinstance(value, Mapping) or not all(isinstance(item, kind) for item in value.values()):
         raise SettingError.of(setting, value, f"give a mapping such as {example}")
-    return {name(f"{setting} key", key): item for key, item in value.items()}
+    keys = f"{setting} key"
+    return {name(keys, key): item for key, item in value.items()}
 
 
 def assign(frozen: object, **fields: object) -> None:

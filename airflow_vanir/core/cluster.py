@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from airflow_vanir.core import checks
-from airflow_vanir.core.catalogue import InstanceType, lookup
+from airflow_vanir.core.catalogue import InstanceType, lookup, shared
 
 MAX_NODES = 1_000_000
 
@@ -23,15 +23,16 @@ class Nodes:
     spec: InstanceType | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        checks.assign(
-            self,
-            instance_type=checks.name("instance_type", self.instance_type),
-            count=checks.whole("count", self.count, 1, MAX_NODES),
-        )
-        if self.spec is not None:
-            spec = checks.instance("spec", self.spec, InstanceType, "leave it out, or give an InstanceType")
-            if spec.name != self.instance_type:  # as after dataclasses.replace with another type
-                checks.assign(self, spec=None)
+        spec, name, count = self.spec, self.instance_type, self.count
+        # A journal holds thousands, whose name was checked with their spec.
+        plain = type(spec) is InstanceType and type(name) is str and name == spec.name
+        if not (plain and type(count) is int and 0 < count <= MAX_NODES):
+            name, count = checks.name("instance_type", name), checks.whole("count", count, 1, MAX_NODES)
+            if spec is not None:
+                checks.instance("spec", spec, InstanceType, "leave it out, or give an InstanceType")
+            checks.assign(self, instance_type=name, count=count)
+        # After dataclasses.replace, the spec may be another type's.
+        object.__setattr__(self, "spec", shared(spec) if spec and spec.name == name else None)
 
     @classmethod
     def of(cls, machine: InstanceType, count: int) -> "Nodes":
@@ -72,7 +73,7 @@ def cluster_key(cluster: Cluster) -> ClusterKey:
 
 def cost_usd(cluster: Cluster, seconds: float, fixed_usd_per_hour: float = 0.0) -> float:
     """Every tier is billed for the whole run."""
-    return seconds / 3600 * (fixed_usd_per_hour + sum(nodes.usd_per_hour for nodes in cluster.values()))
+    return seconds / 3600 * (fixed_usd_per_hour + sum([nodes.usd_per_hour for nodes in cluster.values()]))
 
 
 def describe(cluster: Cluster) -> str:

@@ -22,10 +22,10 @@ def growth(runs: Iterable[Run]) -> float:
     points: dict[ClusterKey, list[tuple[float, float]]] = defaultdict(list)
     for run in runs:
         if run.succeeded and run.input_bytes and (work := run.seconds - run.startup_seconds) > 0:
-            points[cluster_key(run.cluster)].append((math.log(run.input_bytes), math.log(work)))
+            points[run.cluster_key].append((math.log(run.input_bytes), math.log(work)))
     together = spread = 0.0
-    for group in points.values():
-        middle = fmean(size for size, _ in group)
+    for group in (group for group in points.values() if len(group) > 1):
+        middle = fmean([size for size, _ in group])
         together += sum((size - middle) * time for size, time in group)
         spread += sum((size - middle) ** 2 for size, _ in group)
     if spread < NOISE**2:
@@ -49,7 +49,8 @@ def median_seconds(runs: Iterable[Run], input_bytes: int | None, power: float) -
 
 def typical_seconds(runs: Sequence[Run], cluster: Cluster, input_bytes: int | None) -> float | None:
     """The cluster's typical run at this input size, if it has worked. All the runs show how time grows."""
-    worked = [run for run in runs if run.succeeded and run.cluster == cluster]
+    key = cluster_key(cluster)
+    worked = [run for run in runs if run.succeeded and run.cluster_key == key]
     return median_seconds(worked, input_bytes, growth(runs)) if worked else None
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from statistics import fmean
 
 from airflow_vanir.core import checks
-from airflow_vanir.core.cluster import Nodes, checked_cluster
+from airflow_vanir.core.cluster import ClusterKey, Nodes, checked_cluster, cluster_key
 from airflow_vanir.core.decision import Decision, Phase
 from airflow_vanir.core.errors import SettingError
 from airflow_vanir.core.stage import Stage
@@ -50,7 +51,7 @@ class Usage:
             if (bins := getattr(self, name)) is not None:
                 if not hasattr(bins, "__len__") or len(bins) != BINS:
                     raise SettingError.of(name, bins, f"give {BINS} counts, or use Usage.from_samples")
-                checks.assign(self, **{name: tuple(checks.number(name, count) for count in bins)})
+                checks.assign(self, **{name: checks.numbers(name, bins)})
 
     @classmethod
     def from_samples(cls, cpu: Sequence[float] = (), memory: Sequence[float] = ()) -> "Usage":
@@ -142,6 +143,10 @@ class Run(Report):
     def phase(self) -> Phase:
         return self.decision.phase
 
-    @property
+    @cached_property
+    def cluster_key(self) -> ClusterKey:
+        return cluster_key(self.cluster)
+
+    @cached_property
     def succeeded(self) -> bool:
         return self.outcome is Outcome.SUCCEEDED

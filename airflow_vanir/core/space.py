@@ -4,10 +4,11 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 
 from airflow_vanir.core import checks
-from airflow_vanir.core.catalogue import InstanceType, catalogue, lookup, parse_family
+from airflow_vanir.core.catalogue import InstanceType, catalogue, lookup, parse_family, shared
 from airflow_vanir.core.cluster import MAX_NODES, Cluster, Nodes
 from airflow_vanir.core.errors import SettingError
 
@@ -99,8 +100,11 @@ def resolve(name: str, tier: Tier, baseline: Nodes, prices: Mapping[str, float])
         raise SettingError.of(
             f"tiers[{name!r}].counts", list(tier.counts), f"give counts for exactly {', '.join(types)}"
         )
-    counts = {t: c for t in types if (c := _counts(tier, types[t], Nodes.of(base, baseline.count)))}
-    priced = {t: replace(types[t], usd_per_hour=prices[t]) if t in prices else types[t] for t in counts}
+    described = Nodes.of(base, baseline.count)
+    counts = {t: c for t in types if (c := _counts(tier, types[t], described))}
+    priced = {
+        t: shared(replace(types[t], usd_per_hour=prices[t]) if t in prices else types[t]) for t in counts
+    }
     space = TierSpace(priced, counts, tier.pool)
     if baseline not in space:
         missing = f"{baseline.count} to its counts" if base.name in types else f"{base.name} to its types"
@@ -110,7 +114,8 @@ def resolve(name: str, tier: Tier, baseline: Nodes, prices: Mapping[str, float])
     return space
 
 
-def siblings(base: InstanceType) -> list[InstanceType]:
+@lru_cache(maxsize=256)
+def siblings(base: InstanceType) -> tuple[InstanceType, ...]:
     """The types that can stand in for ``base``: its architecture and extras (such as a local disk), from
     its generation on, and no more than ``REACH`` times larger or smaller."""
     family = parse_family(base.family)
@@ -126,9 +131,9 @@ def siblings(base: InstanceType) -> list[InstanceType]:
         )
 
     if base.name not in catalogue():
-        return [base]
+        return (base,)
     others = (other for other in catalogue().values() if other.name != base.name and fits(other))
-    return [base, *sorted(others, key=lambda other: (other.family, other.vcpus))]
+    return (base, *sorted(others, key=lambda other: (other.family, other.vcpus)))
 
 
 def _counts(tier: Tier, machine: InstanceType, baseline: Nodes) -> Sequence[int]:

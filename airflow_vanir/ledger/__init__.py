@@ -2,6 +2,6 @@
 
 from airflow_vanir.ledger.lines import Line, Miss, lines
 from airflow_vanir.ledger.misses import Misses
-from airflow_vanir.ledger.summary import State, Summary, summarise
+from airflow_vanir.ledger.summary import State, Summariser, Summary, summarise
 
-__all__ = ["Line", "Miss", "Misses", "State", "Summary", "lines", "summarise"]
+__all__ = ["Line", "Miss", "Misses", "State", "Summariser", "Summary", "lines", "summarise"]

@@ -17,7 +17,7 @@ class Misses:
     count: int
     failures: int
     runs: int
-    budget: float
+    budget: float = 0.0
 
     @property
     def allowed(self) -> int:
@@ -33,7 +33,7 @@ class Misses:
         return self.count > self.allowed or self.failures > self.failures_allowed
 
 
-def count_misses(ledger: Sequence[Line], budget: float) -> Misses:
+def count_misses(ledger: Sequence[Line]) -> Misses:
     judged = [
         line
         for line in ledger
@@ -47,7 +47,7 @@ def count_misses(ledger: Sequence[Line], budget: float) -> Misses:
     failure_rate = sum(line.miss is Miss.FAILED for line in baseline) / max(1, len(baseline))
     failures = max(0, round(failed - failure_rate * len(others)))
     excess = max(0, round(over - _expected_over(baseline, others))) if over else 0
-    return Misses(excess + failures, failures, len(ours), budget)
+    return Misses(excess + failures, failures, len(ours))
 
 
 def _expected_over(baseline: Sequence[Line], others: Sequence[Line]) -> float:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from itertools import takewhile
+from functools import partial
+from itertools import chain, takewhile
 
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.control import Control
@@ -70,36 +71,63 @@ class Summary:
         return replace(self, state=State.TROUBLE if self.trouble else State.PAUSED, cluster=self.baseline)
 
 
+class _Books:
+    """All that a summary takes from the runs."""
+
+    def __init__(self, history: History, ledger: Mapping[RunKey, Line]) -> None:
+        self.of = history
+        keys = list(history.decisions)[history.forgotten :]
+        remembered = [line for key in keys if (line := ledger.get(key))]
+        ours = [line for line in ledger.values() if line.run.decision.phase is not Phase.IMPORTED]
+        self.misses = count_misses(remembered)
+        self.lately = [line for line in remembered if _for_real(line.run.decision)][-LATELY:]
+        self.fill = partial(
+            Summary,
+            runs=len(ledger),
+            imported=len(ledger) - len(ours),
+            spent_usd=sum(line.run.cost_usd for line in ours),
+            saved_usd=sum(line.saved_usd for line in ours),
+            saved_seconds=sum(line.saved_seconds for line in ours),
+            trend=tuple(_percent_saved(line) for line in ours[-TREND_RUNS:]),
+            simulated=any(line.run.simulated for line in ledger.values()),
+            profile=_profile(remembered),
+        )
+
+
+class Summariser:
+    """``summarise`` for a writer. A decision changes no run, so the last ledger serves again."""
+
+    _books: _Books | None = None
+
+    def __call__(self, history: History) -> Summary | None:
+        books = self._books
+        if books is None or books.of.runs is not history.runs or books.of.controls is not history.controls:
+            books = self._books = _Books(history, lines(history))
+        return _summary(history, books)
+
+
 def summarise(history: History, ledger: Mapping[RunKey, Line] | None = None) -> Summary | None:
     """:param ledger: the history's lines, from a caller that has them."""
-    if not history.decisions:
+    return _summary(history, _Books(history, ledger or lines(history)))
+
+
+def _summary(history: History, books: _Books) -> Summary | None:
+    if not (decisions := list(history.decisions.values())):
         return None
-    ledger = ledger or lines(history)
-    remembered = [line for key in list(history.decisions)[history.forgotten :] if (line := ledger.get(key))]
-    ours = [line for line in ledger.values() if line.run.phase is not Phase.IMPORTED]
-    decisions = list(history.decisions.values())
-    number, latest = max(enumerate(decisions, 1), key=lambda pair: (_for_real(pair[1]), pair[0]))
-    misses = count_misses(remembered, latest.miss_budget)
-    trouble = _silence_or_fallback(history) or _bad_runs(remembered, misses)
-    order = history.order
-    return Summary(
+    number = next((n for n in range(len(decisions), 0, -1) if _for_real(decisions[n - 1])), len(decisions))
+    latest, order = decisions[number - 1], history.order
+    misses = replace(books.misses, budget=latest.miss_budget)
+    trouble = _silence_or_fallback(history) or _bad_runs(books.lately, misses)
+    return books.fill(
         state=State.TROUBLE if trouble else _state(order, history.remembered),
         trouble=trouble,
         cluster=(order and order.cluster) or (latest.cluster if _for_real(latest) else latest.baseline),
         baseline=latest.baseline,
         objective=latest.objective,
-        runs=len(ledger),
-        imported=len(ledger) - len(ours),
         latest_decision=number,
         decided_at=latest.decided_at,
-        spent_usd=sum(line.run.cost_usd for line in ours),
-        saved_usd=sum(line.saved_usd for line in ours),
-        saved_seconds=sum(line.saved_seconds for line in ours),
         misses=misses,
-        trend=tuple(_percent_saved(line) for line in ours[-TREND_RUNS:]),
-        simulated=any(line.run.simulated for line in ledger.values()),
         tasks=tuple(sorted({(d.origin.dag_id, d.origin.task_id) for d in decisions if d.origin})),
-        profile=_profile(remembered),
     )
 
 
@@ -116,17 +144,18 @@ def _state(order: Control | None, decisions: Sequence[Decision]) -> State:
 
 
 def _silence_or_fallback(history: History) -> str | None:
-    newest_first = [decision for decision in reversed(history.remembered) if _for_real(decision)]
-    if newest_first and newest_first[0].phase is Phase.FALLBACK:
-        return newest_first[0].reason
-    silent = list(takewhile(lambda decision: decision.key not in history.runs, newest_first))
+    newest_first = filter(_for_real, reversed(history.remembered))
+    if (latest := next(newest_first, None)) is None:
+        return None
+    if latest.phase is Phase.FALLBACK:
+        return latest.reason
+    silent = list(takewhile(lambda decision: decision.key not in history.runs, chain([latest], newest_first)))
     if len(silent) >= STREAK and silent[0].decided_at - silent[-1].decided_at > SILENCE:
         return f"The last {len(silent)} runs have not reported, so nothing is being learned."
     return None
 
 
-def _bad_runs(ledger: Sequence[Line], misses: Misses) -> str | None:
-    lately = [line for line in ledger if _for_real(line.run.decision)][-LATELY:]
+def _bad_runs(lately: Sequence[Line], misses: Misses) -> str | None:
     if lately and lately[-1].run.outcome in _FAILURES:
         return _FAILURES[lately[-1].run.outcome]
     if len(lately) >= STREAK and all(line.miss for line in lately[-STREAK:]):
@@ -147,5 +176,5 @@ def _profile(ledger: Sequence[Line]) -> Profile | None:
     worked = [line for line in ledger if line.run.succeeded]
     if not worked:
         return None
-    first, tried = worked[0].run, len({line.cluster for line in worked})
+    first, tried = worked[0].run, len({line.run.cluster_key for line in worked})
     return Profile(first.cluster, first.seconds, first.usage, first.input_bytes, tried)

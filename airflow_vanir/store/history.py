@@ -1,12 +1,12 @@
 """A job's journal, folded into its present state."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_vanir.core.cluster import cost_usd
 from airflow_vanir.core.control import Action, Control
-from airflow_vanir.core.decision import Decision, RunKey
+from airflow_vanir.core.decision import Decision, Origin, RunKey
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.core.run import Run
 from airflow_vanir.store.records import Asked, Bounded, Entry, Reported, Steered
@@ -22,35 +22,32 @@ class History:
     controls: tuple[Control, ...] = ()
     bounds: Bounded | None = None
     forgotten: int = 0  # how many decisions came before the last reset
+    # The latest attempt of each run since then, while it has no report.
+    waiting: dict[tuple[str, Origin | None], Decision] = field(default_factory=dict)
 
     def after(self, entries: Iterable[Entry]) -> "History":
-        decisions, runs, controls = dict(self.decisions), dict(self.runs), self.controls
-        length, bounds, forgotten = self.length, self.bounds, self.forgotten
+        """``runs`` and ``controls`` stay the same objects unless they change."""
+        decisions, waiting, reported = dict(self.decisions), dict(self.waiting), {}
+        length, controls, bounds, forgotten = self.length, self.controls, self.bounds, self.forgotten
         for entry in entries:
             length += 1
             match entry:
                 case Asked(decision):
-                    decisions[decision.key] = decision
-                case Reported(key) if key not in decisions:
-                    raise StoreError(
-                        f"the store has lost the decision for run {key.run_id}: restore a backup"
-                    )
+                    if (key := decision.key) not in decisions:
+                        waiting[key.run_id, key.origin] = decision
+                    decisions[key] = decision
                 case Reported(key):
-                    runs[key] = _join(decisions[key], entry)
+                    reported[key] = _join(decisions.get(key), entry)
+                    if (latest := waiting.get((key.run_id, key.origin))) and latest.key == key:
+                        del waiting[key.run_id, key.origin]
                 case Steered(control):
                     controls += (control,)
-                    forgotten = len(decisions) if control.action is Action.RESET else forgotten
+                    if control.action is Action.RESET:
+                        forgotten, waiting = len(decisions), {}
                 case Bounded():
                     bounds = entry
-        return replace(
-            self,
-            length=length,
-            decisions=decisions,
-            runs=runs,
-            controls=controls,
-            bounds=bounds,
-            forgotten=forgotten,
-        )
+        runs = self.runs | reported if reported else self.runs
+        return History(length, decisions, runs, controls, bounds, forgotten, waiting)
 
     @property
     def order(self) -> Control | None:
@@ -64,7 +61,9 @@ class History:
         return list(self.decisions.values())[self.forgotten :]
 
 
-def _join(decision: Decision, entry: Reported) -> Run:
+def _join(decision: Decision | None, entry: Reported) -> Run:
+    if decision is None:
+        raise StoreError(f"the store has lost the decision for run {entry.key.run_id}: restore a backup")
     report = entry.report
     cluster = report.cluster or decision.cluster
     listed = cost_usd(cluster, report.seconds, decision.fixed_usd_per_hour)
