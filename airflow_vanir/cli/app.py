@@ -1,11 +1,16 @@
 """The ``vanir`` command, and the options that its subcommands share."""
 
+import os
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from airflow_vanir.core.errors import SettingError
+
 if TYPE_CHECKING:
     from airflow_vanir.advisor import Advisor
+    from airflow_vanir.ui.stores import Stores
 
 # Help is plain text because loading Rich takes longer than all the rest.
 app = typer.Typer(
@@ -21,15 +26,39 @@ app.add_typer(import_app, name="import")
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StoreOption = Annotated[
     str | None,
-    typer.Option("--store", envvar="VANIR_STORE", help="The store's URL. By default, the one Airflow uses."),
+    typer.Option(
+        "--store",
+        envvar="VANIR_STORE",
+        help="A store's URL, or an Airflow connection's id. By default, all that Airflow uses.",
+    ),
 ]
 
 
-def open_advisor(store: str | None) -> "Advisor":
+def open_stores(store: str | None) -> "Stores":
+    """For a command on jobs that exist. A mistyped path is an error, and not a new, empty store."""
+    from airflow_vanir.ui.stores import Stores
+
+    if not store:
+        from airflow_vanir.ui.connections import airflow_stores
+
+        return airflow_stores()
+    file = re.fullmatch(r"sqlite:///([^?%]+)", store)
+    if file and not os.path.exists(os.path.expanduser(file[1])):  # noqa: PTH110, PTH111 (these never raise)
+        raise SettingError.of("--store", store, "there is no such file; an absolute path takes four slashes")
+    return Stores.of(open_advisor(store))
+
+
+def open_advisor(store: str | None, job: str | None = None) -> "Advisor":
+    """The store that is named, or else the one that holds ``job``, or else Airflow's default."""
     from airflow_vanir.advisor import Advisor
 
-    if store:
+    if store and not re.fullmatch(r"[\w.-]+", store):
         return Advisor(store)
-    from airflow_vanir.hooks import VanirHook
+    from airflow_vanir.hooks import VanirHook, lookup
 
-    return VanirHook().get_conn()
+    if store and store != VanirHook.default_conn_name and lookup.connection(store) is None:
+        way_out = "Airflow has no such connection; give one's id, or a URL such as sqlite:///vanir.db"
+        raise SettingError.of("--store", store, way_out)
+    if job and not store and (holder := open_stores(None).holding(job)):
+        return holder
+    return VanirHook(store or VanirHook.default_conn_name).get_conn()

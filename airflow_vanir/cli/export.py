@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_advisor
+from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
 from airflow_vanir.core import checks
 from airflow_vanir.core.errors import SettingError
 
@@ -36,8 +36,8 @@ def export(
         check_writable("--output", output)
     wants_json = as_json or (output and output.suffix.lower() == ".json")
     chosen = checks.one_of("--format", kind or ("json" if wants_json else "csv"), export.Format)
-    reader = Reader(open_advisor(store))
-    jobs = map(reader.job, terminal.progress(list(dict.fromkeys(names or sorted(reader.overview().jobs)))))
+    reader = Reader(open_stores(store))
+    jobs = map(reader.job, terminal.progress(list(dict.fromkeys(names or reader.every_job()))))
     with _bulk():
         content = export.export(jobs, chosen).encode()
     if output:
@@ -62,7 +62,7 @@ def report(
 
     check_writable("--output", output)
     with _bulk():
-        overview = write_report(open_advisor(store), output, names or (), terminal.progress)
+        overview = write_report(open_stores(store), output, names or (), terminal.progress)
     if as_json:
         terminal.print_json({"path": str(output.absolute()), "jobs": list(overview.jobs)})
     else:

@@ -104,7 +104,7 @@ def _import(
 ) -> None:
     from airflow_vanir.ui import terminal, words
 
-    advisor = open_advisor(store)
+    advisor = open_advisor(store, name)
     history = advisor.history(name)
     job = _job(name, history, baseline)
     tier = _tier(job, tier)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_advisor
+from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
 from airflow_vanir.core import checks
 from airflow_vanir.core.errors import SettingError
 
@@ -38,7 +38,7 @@ def jobs(
     from airflow_vanir.ui.views import Reader
 
     states = [checks.one_of("--state", state, State)] if state else list(State)
-    overview = Reader(open_advisor(store)).overview()
+    overview = Reader(open_stores(store)).overview()
     found = overview.jobs
     names = [name for name in found if match.lower() in name.lower() and found[name].state in states]
     if sort is Order.NAME:
@@ -55,6 +55,7 @@ def jobs(
         terminal.say("No job matches.")
     else:
         terminal.say("The store has no jobs yet. One appears at its first run; `vanir demo` makes some.")
+    overview.stores.require_all()
 
 
 @app.command()
@@ -70,7 +71,7 @@ def show(
     from airflow_vanir.ui import terminal
     from airflow_vanir.ui.views import Reader
 
-    job = Reader(open_advisor(store)).job(name)
+    job = Reader(open_stores(store)).job(name)
     if as_json:
         terminal.print_json(terminal.job_json(job, job.rows[-(runs or 0) :]))
     else:
@@ -91,7 +92,7 @@ def explain(
     from airflow_vanir.ui import terminal
     from airflow_vanir.ui.views import Reader
 
-    job = Reader(open_advisor(store)).job(name)
+    job = Reader(open_stores(store)).job(name)
     run = run or job.latest.decision.run_id
     rows = [row for row in job.rows if row.decision.run_id == run]
     rows = rows or [row for row in job.rows if str(row.number) == run.removeprefix("#")]

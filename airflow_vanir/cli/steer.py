@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_advisor
+from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
 from airflow_vanir.cli.jobs import JobArgument
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.control import Action
@@ -92,24 +92,25 @@ def _steer(
     tiers: list[str] | None = None,
 ) -> None:
     """With no ``name``, the order goes to all jobs."""
-    from airflow_vanir.advisor import ALL_JOBS
     from airflow_vanir.ui import terminal, words
     from airflow_vanir.ui.views import Reader
 
     if who and not who.isprintable():
         raise SettingError.of("--who", who, "give one line of printable text")
-    advisor = open_advisor(store)
-    job = None if name is None else Reader(advisor).job(name)
+    stores, who = open_stores(store), who or _login()
+    job = None if name is None else Reader(stores).job(name)
     cluster = _pinned(job, tiers or []) if job and action is Action.PIN else None
-    control = advisor.steer(name or ALL_JOBS, action, who or _login(), cluster)
+    control = job.steer(action, who, cluster) if job else stores.steer_all(action, who)
     if as_json:
         terminal.print_json({"job": name, **vars(control)})
         return
-    affected = 1 if job else len(advisor.summaries())
+    affected = 1 if job else len(stores.jobs())
     scope = name or words.counted(affected, "job")
     terminal.say(
         f"{scope}: {control.who} {words.order(control, all_jobs=job is None)}, from the next run on."
     )
+    if stores.troubles:
+        terminal.say(f"No job on {', '.join(stores.troubles)} is affected: that store is down.", "yellow")
     if not affected:
         terminal.say("This store has no jobs. If you expected some, check --store or AIRFLOW_HOME.", "yellow")
     elif job and job.stop:

@@ -11,12 +11,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 from starlette.exceptions import HTTPException
 
-from airflow_vanir.advisor import ALL_JOBS
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.control import Action
 from airflow_vanir.core.errors import SettingError, VanirError
-from airflow_vanir.hooks import VanirHook
 from airflow_vanir.ui.access import Rights, form_token, is_form_token
+from airflow_vanir.ui.connections import airflow_stores
 from airflow_vanir.ui.export import Format, export
 from airflow_vanir.ui.links import PREFIX, airflow_root
 from airflow_vanir.ui.render import ASSETS, STATIC, Site, render
@@ -46,7 +45,7 @@ class Visit:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(VanirHook().get_conn(), Rights.of(self.user, "GET").cover)
+        return Reader(airflow_stores(), Rights.of(self.user, "GET").cover)
 
     @cached_property
     def edits(self) -> Rights:
@@ -86,7 +85,7 @@ def overview(visit: Visiting) -> Response:
 @app.get("/dags/{dag_id}")
 def dag(visit: Visiting, dag_id: str) -> Response:
     its = visit.reader.overview(dag_id)
-    if len(its.jobs) == 1:
+    if len(its.jobs) == 1 and not its.stores.troubles:
         return visit.job_page(visit.reader.job(*its.jobs))
     return visit.page("overview.html", overview=its, dag_id=dag_id, may_steer=False)
 
@@ -97,6 +96,8 @@ def task(visit: Visiting, dag_id: str, run_id: str, task_id: str, map_index: int
     if len(found) == 1:
         name, row = found[0]
         return RedirectResponse(visit.site.decision(name, row.number), 303)
+    if not found:
+        visit.reader.stores.require_all()
     return visit.page("dag_run.html", found=found, dag_id=dag_id, run_id=run_id)
 
 
@@ -114,7 +115,7 @@ def decision(visit: Visiting, name: str, number: int) -> Response:
 @app.get("/export.{kind}")
 def ledger(visit: Visiting, kind: Format, job: str | None = None, dag: str | None = None) -> Response:
     reader = visit.reader
-    jobs = [reader.job(job)] if job else map(reader.job, sorted(reader.overview(dag).jobs))
+    jobs = map(reader.job, [job] if job else reader.every_job(dag))
     # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
     start, media_type = ("\ufeff", "text/csv") if kind is Format.CSV else ("", "application/json")
     attachment = {"Content-Disposition": f'attachment; filename="vanir-ledger.{kind}"'}
@@ -128,7 +129,7 @@ def steer(visit: Visiting, form: Posted, name: str) -> Response:
         raise HTTPException(403, "To steer a job, you need permission to edit every DAG that uses it.")
     try:
         cluster = _cluster(form) if form.get("action") == Action.PIN else None
-        visit.reader.advisor.steer(name, form.get("action", ""), visit.user.get_name(), cluster)
+        view.steer(form.get("action", ""), visit.user.get_name(), cluster)
     except SettingError as error:
         return visit.job_page(view, error=str(error))
     return RedirectResponse(visit.site.job(name), 303)
@@ -140,7 +141,7 @@ def switch(visit: Visiting, form: Posted) -> Response:
         raise HTTPException(403, "To steer all jobs at once, you need permission to edit all DAGs.")
     if form.get("action") not in (Action.PAUSE, Action.RESUME):
         raise HTTPException(400, "All jobs at once can only be paused or resumed.")
-    visit.reader.advisor.steer(ALL_JOBS, form["action"], visit.user.get_name())
+    visit.reader.stores.steer_all(form["action"], visit.user.get_name())
     return RedirectResponse(visit.site.home, 303)
 
 

@@ -86,7 +86,7 @@ def _kind(line: Line) -> str:
 def _tried(runs: Sequence[Run], input_bytes: int | None) -> Iterable[Option]:
     grouped: dict[ClusterKey, list[Run]] = {}
     for run in runs:
-        grouped.setdefault(cluster_key(run.cluster), []).append(run)
+        grouped.setdefault(run.cluster_key, []).append(run)
     power = growth(runs)
     for group in grouped.values():
         times = [seconds_at(run, input_bytes, power) for run in group[-RECENT:]]

@@ -46,7 +46,7 @@ class Record(msgspec.Struct):
 
 def export(jobs: Iterable[JobView], kind: Format) -> str:
     """The whole text at once, so that an error part of the way through leaves nothing that looks complete."""
-    records = (_record(row, row.line) for job in jobs for row in job.rows if row.line)
+    records = (_record(job.name, row, row.line) for job in jobs for row in job.rows if row.line)
     if kind is Format.JSON:
         return "[\n" + ",\n".join(msgspec.json.encode(record).decode() for record in records) + "\n]\n"
     text = io.StringIO()
@@ -56,10 +56,10 @@ def export(jobs: Iterable[JobView], kind: Format) -> str:
     return text.getvalue()
 
 
-def _record(row: Row, line: Line) -> Record:
+def _record(job: str, row: Row, line: Line) -> Record:
     decision, run, origin = row.decision, line.run, row.decision.origin
     return Record(
-        job=decision.job_name,
+        job=job,
         decision=row.number,
         run_id=decision.run_id,
         attempt=decision.attempt,

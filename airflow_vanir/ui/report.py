@@ -6,6 +6,7 @@ from pathlib import Path
 
 from airflow_vanir.advisor import Advisor
 from airflow_vanir.ui.render import ASSETS, STATIC, Site, render
+from airflow_vanir.ui.stores import Stores
 from airflow_vanir.ui.views import Overview, Reader
 
 # The jobs share this many decision pages, which keeps the file small enough to open.
@@ -14,16 +15,16 @@ MIN_DECISION_PAGES = 3
 
 
 def write_report(
-    advisor: Advisor,
+    stores: Stores | Advisor,
     path: Path,
     names: Sequence[str] = (),
     progress: Callable[[Sequence[str]], Iterable[str]] = iter,
 ) -> Overview:
     """Writes the pages of the named jobs, or of all, and returns the overview that they start with."""
-    reader = Reader(advisor)
+    reader = Reader(stores)
     overview = reader.overview()
     if names:
-        overview = Overview({name: reader.job(name).summary for name in names}, overview.switch)
+        overview = Overview({name: reader.job(name).summary for name in names}, overview.stores)
     html = render(
         "report.html",
         Site("#"),

@@ -1,7 +1,8 @@
 """The pages' content as text and as JSON, for the command line."""
 
+import dataclasses
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -32,9 +33,9 @@ def print_json(content: object) -> None:
 
 
 def summary_json(name: str, summary: Summary) -> dict[str, Any]:
-    fields = {key: value for key, value in vars(summary).items() if key not in ("profile", "tasks")}
+    fields = _fields(summary, "profile", "tasks")
     misses = summary.misses
-    budget = vars(misses) | {"allowed": misses.allowed, "over_budget": misses.over_budget}
+    budget = _fields(misses) | {"allowed": misses.allowed, "over_budget": misses.over_budget}
     return {"name": name, **fields, "misses": budget, "dags": summary.dags, "savings_are_estimates": True}
 
 
@@ -49,7 +50,7 @@ def job_json(job: JobView, rows: Sequence[Row]) -> dict[str, Any]:
 def row_json(row: Row) -> dict[str, Any]:
     content: dict[str, Any] = {"number": row.number, "decision": row.decision, "run": None}
     if line := row.line:
-        content["run"] = {key: value for key, value in vars(line.run).items() if key != "decision"} | {
+        content["run"] = _fields(line.run, "decision") | {
             "miss": line.miss,
             "estimated_baseline_seconds": line.baseline_seconds,
             "estimated_baseline_usd": line.baseline_usd,
@@ -58,8 +59,13 @@ def row_json(row: Row) -> dict[str, Any]:
     return content
 
 
+def _fields(record: Any, *left_out: str) -> dict[str, Any]:
+    return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.name not in left_out}
+
+
 def print_overview(overview: Overview) -> None:
-    _print_stop(overview.switch.order)
+    stores = overview.stores
+    _print_stop(next(iter(stores.stops.values()), None), () if stores.all_stopped else stores.stops)
     headings = ("Job", "State", "Net\nsaving", "Misses\n/allowed", "Today's cluster", "Baseline", "Trend")
     width = _console().width
     columns = len(headings) - (width < 115) - (width < 100)  # a narrow terminal loses the last ones
@@ -192,9 +198,9 @@ def facts(*pairs: tuple[str, str | None]) -> None:
             say(f"  {name:{width}}  {value}")
 
 
-def _print_stop(stop: Control | None) -> None:
+def _print_stop(stop: Control | None, only_on: Collection[str] = ()) -> None:
     if stop:
-        order = words.order(stop, all_jobs=True)
+        order = words.order(stop, all_jobs=True) + (f" on {', '.join(only_on)}" if only_on else "")
         say(f"{stop.who} {order} at {words.when(stop.at)}; `vanir resume --all` undoes it.", "yellow")
 
 

@@ -8,15 +8,16 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from airflow_vanir.advisor import ALL_JOBS, Advisor
+from airflow_vanir.advisor import Advisor
 from airflow_vanir.core.cluster import Cluster, Nodes
-from airflow_vanir.core.control import Control
+from airflow_vanir.core.control import Action, Control
 from airflow_vanir.core.decision import Decision, Phase
 from airflow_vanir.core.errors import SettingError
 from airflow_vanir.core.limits import RECENT
 from airflow_vanir.core.run import Run, Usage
 from airflow_vanir.ledger import Line, Summary, lines, summarise
 from airflow_vanir.store.history import History
+from airflow_vanir.ui.stores import Source, Stores
 
 HIDDEN_JOB = "(a job that you may not see)"
 
@@ -30,7 +31,7 @@ class Overview:
     """``jobs`` starts with those in trouble, and goes on from the largest saving."""
 
     jobs: dict[str, Summary]
-    switch: History
+    stores: Stores
 
     @property
     def saved_usd(self) -> float:
@@ -68,11 +69,17 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class JobView:
+    """``name`` is the one to show, which ``Stores.jobs`` may have added a connection to."""
+
     name: str
+    source: Source
     summary: Summary
     history: History
     rows: list[Row]
-    stop: Control | None
+
+    @property
+    def stop(self) -> Control | None:
+        return self.source.switch.order
 
     @property
     def latest(self) -> Row:
@@ -82,6 +89,9 @@ class JobView:
     def learned_from(self) -> str | None:
         peers = (row.decision.learned_from for row in reversed(self.rows[self.history.forgotten :]))
         return next(filter(None, peers), None)
+
+    def steer(self, action: Action | str, who: str, cluster: Cluster | None = None) -> Control:
+        return self.source.advisor.steer(self.latest.decision.job_name, action, who, cluster)
 
     def row(self, number: int) -> Row:
         if not 1 <= number <= len(self.rows):
@@ -114,38 +124,49 @@ class JobView:
         return {tier: known.get(tier, nodes) for tier, nodes in self.summary.baseline.items()}
 
 
-@dataclass(frozen=True)
 class Reader:
     """``may_see`` is given the DAGs that use a job."""
 
-    advisor: Advisor
-    may_see: Callable[[Sequence[str]], bool] = lambda dags: True
+    def __init__(
+        self, stores: Stores | Advisor, may_see: Callable[[Sequence[str]], bool] = lambda dags: True
+    ) -> None:
+        self.stores = stores if isinstance(stores, Stores) else Stores.of(stores)
+        self._may_see = may_see
+        self._visible = {
+            shown: (source, name)
+            for shown, (source, name) in self.stores.jobs().items()
+            if may_see(source.summaries[name].dags)
+        }
+        self._shown = {(source.connection, name): shown for shown, (source, name) in self._visible.items()}
 
     def overview(self, dag_id: str | None = None) -> Overview:
-        switch = self.advisor.history(ALL_JOBS)
         jobs = [
-            (name, job.under(switch.order))
-            for name, job in self._visible.items()
-            if dag_id is None or dag_id in job.dags
+            (shown, source.summaries[name].under(source.switch.order))
+            for shown, (source, name) in self._visible.items()
+            if dag_id is None or dag_id in source.summaries[name].dags
         ]
         jobs.sort(key=lambda pair: (pair[1].trouble is None, -pair[1].saved_usd))
-        return Overview(dict(jobs), switch)
+        return Overview(dict(jobs), self.stores)
 
-    def job(self, name: str) -> JobView:
-        if name not in self._visible:
-            close = "".join(f"did you mean {c!r}? " for c in get_close_matches(name, self._visible, 1))
-            raise NotFoundError.of("job", name, f"there is no such job; {close}`vanir jobs` lists them")
-        history = self.advisor.history(name)
+    def job(self, shown: str) -> JobView:
+        if shown not in self._visible:
+            raise self._not_found(shown)
+        source, name = self._visible[shown]
+        history = source.advisor.history(name)
         ledger = lines(history)
         summary = summarise(history, ledger)
-        if summary is None or not self.may_see(summary.dags):
-            raise NotFoundError.of("job", name, "there is no such job; `vanir jobs` lists them")
+        if summary is None or not self._may_see(summary.dags):
+            raise self._not_found(shown)
         rows = [
-            Row(number, self._discreet(decision), ledger.get(key))
+            Row(number, self._with_peer(source, decision), ledger.get(key))
             for number, (key, decision) in enumerate(history.decisions.items(), 1)
         ]
-        stop = self.advisor.history(ALL_JOBS).order
-        return JobView(name, summary.under(stop), history, rows, stop)
+        return JobView(shown, source, summary.under(source.switch.order), history, rows)
+
+    def every_job(self, dag_id: str | None = None) -> list[str]:
+        """For a file that must not look complete while a store is down."""
+        self.stores.require_all()
+        return sorted(self.overview(dag_id).jobs)
 
     def decided_in(self, dag_id: str, run_id: str, task_id: str, map_index: int) -> list[tuple[str, Row]]:
         """The latest decision of a task. For a task that asks nothing itself, as one that only reports,
@@ -162,21 +183,29 @@ class Reader:
             return [found for key, found in latest.items() if key[1:] == (task_id, map_index)]
         return [found for key, found in latest.items() if key[2] == map_index] or list(latest.values())
 
-    @cached_property
-    def _summaries(self) -> dict[str, Summary]:
-        return self.advisor.summaries()
+    def _not_found(self, wanted: str) -> SettingError:
+        self.stores.require_all()
+        others = [shown for shown in self._visible if shown != wanted]
+        # Someone who has been paged may know only the DAG's id.
+        starts = [shown for shown in others if shown.startswith((f"{wanted}.", f"{wanted}@"))]
+        close = " or ".join(map(repr, starts[:3] or get_close_matches(wanted, others, 1)))
+        hint = f"did you mean {close}? " if close else ""
+        return NotFoundError.of("job", wanted, f"there is no such job; {hint}`vanir jobs` lists them")
 
-    @cached_property
-    def _visible(self) -> dict[str, Summary]:
-        return {name: job for name, job in self._summaries.items() if self.may_see(job.dags)}
-
-    def _discreet(self, decision: Decision) -> Decision:
+    def _with_peer(self, source: Source, decision: Decision) -> Decision:
         """A decision may have learned from another team's job, whose name is theirs to show."""
         peer = decision.learned_from
-        if peer is None or peer in self._visible or peer not in self._summaries:
+        if peer is None or peer not in source.summaries:
             return decision
-        reason = re.sub(rf"(?<![\w-]){re.escape(peer)}(?![\w-])", HIDDEN_JOB, decision.reason)
-        return replace(decision, learned_from=HIDDEN_JOB, reason=reason)
+        shown = (
+            self._shown.get((source.connection, peer), peer)
+            if self._may_see(source.summaries[peer].dags)
+            else HIDDEN_JOB
+        )
+        if shown == peer:
+            return decision
+        reason = re.sub(rf"(?<![\w-]){re.escape(peer)}(?![\w-])", shown, decision.reason)
+        return replace(decision, learned_from=shown, reason=reason)
 
 
 def _mean(shares: Sequence[float | None]) -> float | None:

@@ -14,7 +14,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from airflow_vanir import Advisor, Nodes
+from airflow_vanir import Advisor, Job, Nodes
 from tests.ui.browser import PATIENCE_MS, chromium, new_page
 from tests.ui.histories import MARKUP, fleet
 
@@ -78,7 +78,8 @@ class Server:
 
 @pytest.fixture(scope="module")
 def running(new_home):
-    home = new_home(AIRFLOW__CORE__AUTH_MANAGER=FAB)
+    noted = json.dumps({"conn_type": "vanir", "host": "sqlite:///noted.db"})
+    home = new_home(AIRFLOW__CORE__AUTH_MANAGER=FAB, AIRFLOW_CONN_NOTED=noted)
     (home.dags / "dags.py").write_text(DAGS)
     subprocess.run(
         [sys.executable, Path(__file__).with_name("fab_users.py")], env=home.environment, check=True
@@ -196,6 +197,27 @@ def test_mistakes_and_a_broken_store_get_a_page_that_explains(server):
     server.file.write_text("not a database" * 100)
     response = admin.get("/")
     assert (response.status_code, "use its store" in response.text) == (503, True)
+
+
+def test_the_jobs_of_other_connections_are_shown_and_steered(server):
+    """One is in Airflow's database. The other is in the environment, and a task has noted it."""
+    admin, api = server.client("admin"), f"{server.url}/api/v2"
+    other = Advisor(f"sqlite:///{server.home.path}/listed.db")
+    other.ask(Job("listed.size"), "first")
+    Advisor(f"sqlite:///{server.home.path}/noted.db").ask(Job("noted.size"), "first")
+    listed = {"connection_id": "listed", "conn_type": "vanir", "host": "sqlite:///listed.db"}
+    admin.post(f"{api}/connections", json=listed).raise_for_status()
+    for name in ("noted", "gone"):
+        admin.post(f"{api}/variables", json={"key": f"vanir_store.{name}", "value": "x"}).raise_for_status()
+    try:
+        page = admin.get("/").text
+        assert set(re.findall(r'/vanir/jobs/([\w.]+)"', page)) == EVERY_JOB | {"listed.size", "noted.size"}
+        assert "The jobs on gone are missing" in page
+        admin.post("/jobs/listed.size", data={"action": "pause", "token": server.token("admin")})
+        assert other.history("listed.size").order.who == "admin"
+    finally:
+        for path in ("connections/listed", "variables/vanir_store.noted", "variables/vanir_store.gone"):
+            admin.delete(f"{api}/{path}").raise_for_status()
 
 
 def test_the_csv_opens_in_a_spreadsheet_as_text(server):

@@ -148,6 +148,8 @@ def test_a_job_of_one_tier_needs_no_tier_name(vanir):
         ("explain script --attempt 4", "last attempt was 1"),
         ("jobs --state happy", "use one of trouble"),
         ("export --format xls", "use one of csv, json"),
+        ("show sales", "did you mean 'sales.size'?"),
+        ("pause --all --store sqlite:///mistyped.db", "no such file"),
         ("report nothing", "no such job"),
         ("report -o /nowhere/report.html", "can't be written"),
         ("pause script --who a\udcffb", "printable"),
