@@ -75,6 +75,8 @@ def main():
             [line for line in lines if not re.match(rb'{"Event":"SparkListener(Job|Stage)', line)], path, 5e7
         )
         compare("its tasks alone", path)
+        enlarge(lines, path, 5e7)
+        compare("with its stages", path)
         if args.gigabytes:
             enlarge(lines, path, args.gigabytes * 1e9)
             command = [sys.executable, "-c", INSPECT, path]

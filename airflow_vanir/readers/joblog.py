@@ -1,6 +1,5 @@
 """What a log says about one run of a job, whichever engine wrote it."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -142,4 +141,10 @@ def most_at_once(spans: Sequence[tuple[int, int]]) -> int | None:
     """A span of no length counts as lasting one tick."""
     starts = sorted([start for start, _ in spans])
     ends = sorted([end if end > start else start + 1 for start, end in spans])
-    return max([begun - bisect_right(ends, start) for begun, start in enumerate(starts, 1)], default=None)
+    ended = most = 0
+    for begun, start in enumerate(starts, 1):
+        while ends[ended] <= start:
+            ended += 1
+        if begun - ended > most:
+            most = begun - ended
+    return most or None

@@ -37,7 +37,7 @@ class SparkReader:
         self._settings = events.Settings()
         self._last_job = (-1, True)  # its number, and whether it succeeded
         self._executors = _Executors()
-        self._bad_lines = 0
+        self._bad_lines = self._blank_lines = 0
         self._has_events = False
         handlers: dict[type, Callable[[Any], object]] = {
             events.LogStart: self._log_started,
@@ -59,33 +59,35 @@ class SparkReader:
         self._handlers[b"DBCEventLoggingListenerMetadata"] = self._handlers[b"SparkListenerLogStart"]
 
     def read(self, stream: Stream) -> None:
-        blanks = 0
-        for lines, line in enumerate(iter(partial(stream.readline, MAX_LINE), b""), 1):
-            head, named = line[:32], True
-            if head == _TASK_START and len(line) < MAX_LINE:
-                continue
-            if head == _TASK_END:
-                kind = b"SparkListenerTaskEnd"
-            elif found := _EVENT.match(line):
-                kind = found[1]
-            elif (
-                line.isspace() and len(line) < MAX_LINE and (blanks := blanks + 1) < lines / 2 + MAX_BAD_LINES
-            ):
-                continue
-            else:
-                line = line.removeprefix(b"\xef\xbb\xbf")
-                kind, named = self._kind_of(line, lines), False
-            handler = self._handlers.get(kind)
-            if len(line) == MAX_LINE:
-                self._skip_rest(stream, line, lines, MAX_LINE if handler or not named else MAX_SKIPPED_LINE)
-            if handler:
-                try:
-                    event = handler[0](line)
-                except _BAD_JSON:
-                    self._count_bad(lines)
-                else:
-                    handler[1](event)
-            self._has_events = True
+        decode_task, task_ended = self._handlers[b"SparkListenerTaskEnd"]
+        self._blank_lines = 0
+        for number, line in enumerate(iter(partial(stream.readline, MAX_LINE), b""), 1):
+            head = line[:32] if len(line) < MAX_LINE else b""
+            try:
+                if head == _TASK_END:
+                    task_ended(decode_task(line))
+                elif head != _TASK_START:
+                    self._read_other(stream, line, number)
+            except _BAD_JSON:
+                self._count_bad(number)
+
+    def _read_other(self, stream: Stream, line: bytes, number: int) -> None:
+        cut = len(line) == MAX_LINE
+        if named := _EVENT.match(line):
+            kind = named[1]
+        elif line.isspace() and not cut and self._blank_lines < number / 2 + MAX_BAD_LINES:
+            self._blank_lines += 1
+            return
+        else:
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            kind = self._kind_of(line, number)
+        self._has_events = True
+        handler = self._handlers.get(kind)
+        if cut:
+            self._skip_rest(stream, line, number, MAX_LINE if handler or not named else MAX_SKIPPED_LINE)
+        if handler:
+            decode, handle = handler
+            handle(decode(line))
 
     def finish(self) -> JobLog:
         start, end, executors = self._start, self._end, self._executors
@@ -132,7 +134,7 @@ class SparkReader:
         try:
             return msgspec.json.decode(line, type=events.Event).event.encode()
         except _BAD_JSON:
-            if not self._has_events:
+            if not (self._has_events or self._stages.task_attempts):
                 raise self._not_a_log() from None
             self._count_bad(number)
             return b""

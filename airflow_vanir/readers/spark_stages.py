@@ -3,6 +3,7 @@
 import re
 import sys
 from bisect import bisect_right
+from operator import itemgetter
 
 from airflow_vanir.core.checks import HUGE
 from airflow_vanir.core.errors import ReadError
@@ -14,6 +15,7 @@ MAX_SPANS = 10_000
 
 _PEAK_MEMORY = re.compile(rb'peakExecutionMemory", ?"Update": ?"?(\d{1,18})')
 _OUT_OF_MEMORY = re.compile(r"OutOfMemory|OOM|memory limits|(code|status)( is)?:? (52|137)\b")
+_PYTHON = re.compile("Python|InPandas|InArrow")
 _BYTES = [name for name in StageLog.__struct_fields__ if name.endswith("_bytes")]
 
 
@@ -29,11 +31,16 @@ class Stages:
 
     def submitted(self, event: events.StageSubmitted | events.StageCompleted) -> StageLog:
         info = event.stage_info
-        stage = self._stage(info.stage_id)
-        stage.name = sys.intern(label(info.stage_name))  # a long log repeats a few names
-        stage.attempts = max(stage.attempts, info.stage_attempt_id + 1)
-        stage.tasks = max(stage.tasks, info.number_of_tasks)  # a retry runs only those that were lost
-        stage.after = tuple(map(str, info.parent_ids))
+        stage = self._stages.get(info.stage_id) or self._added(info.stage_id)
+        if stage.name != info.stage_name:
+            stage.name = sys.intern(label(info.stage_name))  # a long log repeats a few names
+        if info.stage_attempt_id >= stage.attempts:
+            stage.attempts = info.stage_attempt_id + 1
+        if info.number_of_tasks > stage.tasks:  # a retry runs only those that were lost
+            stage.tasks = info.number_of_tasks
+        if info.parent_ids:
+            parents = map(self._stages.get, dict.fromkeys(info.parent_ids))
+            stage.after = tuple([parent.id for parent in parents if parent])
         if stage.start_seconds is None and info.submission_time:
             stage.start_seconds = info.submission_time / 1000
         return stage
@@ -47,21 +54,19 @@ class Stages:
             self._read_the_cache.add(stage.id)
         if len(self._cached_rdds) < MAX_STAGES:
             self._cached_rdds |= cached
-        steps = "".join([rdd.scope or rdd.name for rdd in info.rdd_info])
-        if stage.cpu_seconds and ("Python" in steps or "InPandas" in steps or "InArrow" in steps):
+        if stage.cpu_seconds and _PYTHON.search("".join([rdd.scope or rdd.name for rdd in info.rdd_info])):
             stage.cpu_seconds = stage.run_seconds  # Spark times only the JVM, not its Python workers
 
     def task_ended(self, event: events.TaskEnd) -> None:
         self.task_attempts += 1
         reason, info, metrics = event.task_end_reason, event.task_info, event.task_metrics
-        if reason.reason == "Resubmitted":  # repeats an earlier task, whose output has been lost
-            return
-        stage = self._stages.get(event.stage_id) or self._stage(event.stage_id)
-        seconds = (
-            (info.finish_time - info.launch_time) / 1000 if 0 < info.launch_time < info.finish_time else 0
-        )
-        stage.busy_seconds += seconds
         succeeded = reason.reason == "Success"
+        if not succeeded and reason.reason == "Resubmitted":  # repeats a task whose output has been lost
+            return
+        stage = self._stages.get(event.stage_id) or self._added(event.stage_id)
+        began, ended = info.launch_time, info.finish_time
+        seconds = (ended - began) / 1000 if 0 < began < ended else 0.0
+        stage.busy_seconds += seconds
         if succeeded:
             stage.count_success(seconds)
         elif reason.reason not in ("TaskKilled", "TaskCommitDenied"):
@@ -95,7 +100,7 @@ class Stages:
             stage.shuffle_read_bytes += shuffle.remote_bytes_read + shuffle.local_bytes_read
             stage.shuffle_write_bytes += metrics.shuffle_write_metrics.shuffle_bytes_written
         if (peak := metrics.peak_execution_memory) is None:
-            found = _PEAK_MEMORY.search(info.accumulables)
+            found = len(info.accumulables) > len("[]") and _PEAK_MEMORY.search(info.accumulables)
             peak = int(found[1]) if found else 0
         if peak > stage.peak_memory_bytes:
             stage.peak_memory_bytes = peak
@@ -111,8 +116,8 @@ class Stages:
         zero = start_seconds or (stages and stages[0].start_seconds) or 0.0
         for stage in stages:
             stage.tasks = stage.tasks or stage.succeeded_tasks
-            stage.start_seconds = stage.start_seconds and round(stage.start_seconds - zero, 3)
-            stage.end_seconds = stage.end_seconds and round(stage.end_seconds - zero, 3)
+            stage.start_seconds = stage.start_seconds and round(1000 * (stage.start_seconds - zero)) / 1000
+            stage.end_seconds = stage.end_seconds and round(1000 * (stage.end_seconds - zero)) / 1000
             for name in _BYTES:
                 if not 0 <= getattr(stage, name) <= HUGE:  # a counter that overflowed
                     setattr(stage, name, 0)
@@ -125,20 +130,24 @@ class Stages:
         total = sum(s.input_bytes * min(s.tasks, s.succeeded_tasks) // s.succeeded_tasks for s in first_reads)
         return min(total, int(HUGE)) or None
 
-    def _stage(self, number: int) -> StageLog:
-        if number not in self._stages:
-            if len(self._stages) >= MAX_STAGES:
-                raise ReadError(f"{self._source} is over the limit of {MAX_STAGES:,} stages")
-            self._stages[number] = StageLog(str(number))
-        return self._stages[number]
+    def _added(self, number: int) -> StageLog:
+        if len(self._stages) >= MAX_STAGES:
+            raise ReadError(f"{self._source} is over the limit of {MAX_STAGES:,} stages")
+        stage = self._stages[number] = StageLog(str(number))
+        return stage
 
 
 def _link(stages: list[StageLog]) -> None:
     """Joins the jobs into one DAG: a stage also waits for the last one that ended before it began."""
-    ended = sorted((s for s in stages if s.end_seconds is not None), key=lambda s: s.end_seconds or 0.0)
+    ended = sorted([(s.end_seconds, s.id) for s in stages if s.end_seconds is not None], key=itemgetter(0))
+    ends = [end for end, _ in ended]
     earlier: set[str] = set()
     for stage in stages:
-        at = bisect_right(ended, stage.start_seconds or 0.0, key=lambda s: s.end_seconds or 0.0)
-        previous = [s.id for s in ended[max(at - 2, 0) : at] if s is not stage][-1:]
-        stage.after = tuple(dict.fromkeys(other for other in (*stage.after, *previous) if other in earlier))
+        at = bisect_right(ends, stage.start_seconds or 0.0)
+        if at and ended[at - 1][1] == stage.id:  # it took no time
+            at -= 1
+        waits = stage.after
+        if at and (previous := ended[at - 1][1]) not in waits:
+            waits += (previous,)
+        stage.after = tuple(filter(earlier.__contains__, waits))
         earlier.add(stage.id)
