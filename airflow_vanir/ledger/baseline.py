@@ -1,30 +1,90 @@
-"""How long the baseline would have taken on nights when it did not run."""
+"""How long the baseline would have taken on nights when it did not run, and how well that is known."""
 
-from collections import defaultdict, deque
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median
+from itertools import pairwise
+from statistics import median, median_low
+from typing import NamedTuple
 
 from airflow_vanir.core.cluster import ClusterKey, cluster_key
-from airflow_vanir.core.limits import RECENT, growth, median_seconds
+from airflow_vanir.core.decision import Estimate
+from airflow_vanir.core.limits import NOISE, RECENT, growth, median_seconds, seconds_at
 from airflow_vanir.core.run import Run
 
+# In standard errors. A job leaves its baseline more readily after a slow night on it than after a quick
+# one, so the plain estimate overstates savings on average.
+CAUTION = 1.0
+RANGE = 2.0
+GUESSED_REPEATS = 3  # for the range, ``NOISE`` counts as this many of the job's own repeats
+SLOW_NIGHT = math.log(1.3)  # however steady a job is, one night can be this slow,
+OUTVOTED = 3  # which matters until the median is of this many
+WILDEST = math.log(3)  # a larger step between two repeats counts as this
 
-def baseline_seconds(runs: Sequence[Run]) -> Iterator[float | None]:
-    """One estimate for each of the runs, which are in order and have no reset between them."""
+
+class Baseline(NamedTuple):
+    """The baseline's time on one run's input."""
+
+    expected: float  # as it seemed that night, which is what the run's limits came from
+    credited: Estimate  # with hindsight and caution, which is what a saving is counted from
+
+
+class _Noise(NamedTuple):
+    """The standard deviation of a night's log time."""
+
+    seen: float  # between repeats, on any cluster
+    likely: float  # drawn towards what is usual
+
+
+def baselines(runs: Sequence[Run]) -> Iterator[Baseline | None]:
+    """One for each of the runs, which are in order and have no reset between them."""
     power = growth(runs)
-    measured: dict[ClusterKey, deque[Run]] = defaultdict(lambda: deque(maxlen=RECENT))
+    worked: dict[ClusterKey, list[Run]] = defaultdict(list)
     for run in runs:
-        yield _estimate(run, measured[cluster_key(run.decision.baseline)], power)
         if run.succeeded:
-            measured[cluster_key(run.cluster)].append(run)
+            worked[run.cluster_key].append(run)
+    noise = _noise(list(worked.values()), power)
+    passed: Counter[ClusterKey] = Counter()
+    for run in runs:
+        key = cluster_key(run.decision.baseline)
+        before = worked[key][max(0, passed[key] - RECENT) : passed[key]]
+        after = worked[key][passed[key] : passed[key] + RECENT - len(before)]
+        passed[run.cluster_key] += run.succeeded
+        if not (expected := _expected(run, before, power)):
+            yield None
+            continue
+        # Later runs can show that the first were slow. They can't raise a saving: the job may have grown.
+        times = [expected] * max(1, len(before)) + [seconds_at(r, run.input_bytes, power) for r in after]
+        yield Baseline(expected, _credited(min(expected, median_low(times)), len(times), noise))
 
 
-def _estimate(run: Run, measured: Sequence[Run], power: float) -> float | None:
+def _credited(seconds: float, measured: int, noise: _Noise) -> Estimate:
+    root = math.sqrt(measured)
+    above = RANGE * max(noise) / root
+    below = max(above, SLOW_NIGHT / measured if measured < OUTVOTED else 0)
+    caution = CAUTION * noise.seen / root
+    return Estimate(seconds * math.exp(-caution), seconds * math.exp(-below), seconds * math.exp(above))
+
+
+def _noise(repeats: Sequence[Sequence[Run]], power: float) -> _Noise:
+    """Slow nights count in full, since the baseline's may have been one."""
+    steps = [
+        min(WILDEST, abs(math.log(second.seconds / seconds_at(first, second.input_bytes, power))))
+        for runs in repeats
+        for first, second in pairwise(runs)
+    ]
+    squares = sum(step * step for step in steps) / 2
+    drawn = (squares + GUESSED_REPEATS * NOISE**2) / (len(steps) + GUESSED_REPEATS)
+    return _Noise(math.sqrt(squares / max(1, len(steps))), math.sqrt(drawn))
+
+
+def _expected(run: Run, measured: Sequence[Run], power: float) -> float | None:
     forecast, size = run.decision.baseline_seconds, run.input_bytes
-    if not measured:
+    same_input = size == run.decision.input_bytes
+    if not measured or (forecast and same_input and power == 1):
         return forecast
     scaled = median_seconds(measured, size, power)
-    if not forecast or (size != run.decision.input_bytes and measured[-1].input_bytes):
+    if not forecast or (not same_input and measured[-1].input_bytes):
         return scaled
     # A forecast may have taken time to grow in step with the input, and a saving must not rest on a
     # slowdown that never came. So it moves towards the scaled runs, by no more than that mistake explains.

@@ -1,17 +1,18 @@
 """One line for each run: what it saved against the baseline, and whether it missed."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from airflow_vanir.core.cluster import ClusterKey, cluster_key, cost_usd
+from airflow_vanir.core.cluster import ClusterKey, cost_usd
 from airflow_vanir.core.control import Action
 from airflow_vanir.core.decision import Limits, Origin, Phase, RunKey
 from airflow_vanir.core.limits import RECENT
 from airflow_vanir.core.run import Outcome, Run
-from airflow_vanir.ledger.baseline import baseline_seconds
+from airflow_vanir.ledger.baseline import Baseline, baselines
 from airflow_vanir.store.history import History
 
 
@@ -23,24 +24,29 @@ class Miss(StrEnum):
 
 @dataclass(slots=True)
 class Line:
-    """``baseline_seconds`` and ``baseline_usd`` estimate the baseline on this run's input, at its prices."""
+    """``baseline_seconds`` and ``baseline_usd`` estimate the baseline on this run's input, at its prices.
+
+    They err on the low side, and so does the saving. Its range should hold the truth nine times in ten.
+    """
 
     run: Run
-    cluster: ClusterKey
     on_baseline: bool
-    baseline_seconds: float | None
+    baseline: Baseline | None
+    baseline_seconds: float | None = None
     baseline_usd: float | None = None
     saved_usd: float = 0.0
+    saved_usd_low: float = 0.0
+    saved_usd_high: float = 0.0
     saved_seconds: float = 0.0
     miss: Miss | None = None
 
     @property
     def limits(self) -> Limits:
         """An implied limit follows the input's size, which may be known only after the run."""
-        limits, expected = self.run.decision.limits, self.run.decision.baseline_seconds
-        if not (limits.implied and expected and self.baseline_seconds) or expected == self.baseline_seconds:
+        limits, forecast = self.run.decision.limits, self.run.decision.baseline_seconds
+        if not (limits.implied and forecast and self.baseline) or forecast == self.baseline.expected:
             return limits
-        grown = getattr(limits, limits.implied) * self.baseline_seconds / expected
+        grown = getattr(limits, limits.implied) * self.baseline.expected / forecast
         return replace(limits, **{limits.implied: grown})
 
 
@@ -48,24 +54,24 @@ def lines(history: History) -> dict[RunKey, Line]:
     """The ledger of one job, in the order of its runs. A reset says that the job has changed, so no run
     is compared with one on the other side of it."""
     resets = sorted(control.at for control in history.controls if control.action is Action.RESET)
-    runs = sorted(history.runs.values(), key=lambda run: run.reported_at)  # imports can come late
-    eras: dict[int, list[Run]] = defaultdict(list)
-    for run in runs:
-        eras[bisect_left(resets, run.decision.decided_at)].append(run)
-    ledger = {line.run.decision.key: line for era in eras.values() for line in _judged(era)}
+    runs = sorted(history.runs.items(), key=lambda pair: pair[1].reported_at)  # imports can come late
+    eras: dict[int, dict[RunKey, Run]] = defaultdict(dict)
+    for key, run in runs:
+        eras[bisect_left(resets, run.decision.decided_at)][key] = run
+    ledger: dict[RunKey, Line] = {}
+    for era in eras.values():
+        ledger.update(zip(era, _judged(list(era.values())), strict=True))
     delivered: set[tuple[str, Origin | None]] = set()
-    for run in runs:
-        decision = run.decision
-        _credit(ledger[decision.key], repeat=(decision.run_id, decision.origin) in delivered)
-        if run.succeeded and not decision.measurement_only:
-            delivered.add((decision.run_id, decision.origin))
+    for key, run in runs:
+        _credit(ledger[key], repeat=(key.run_id, key.origin) in delivered)
+        if run.succeeded and not run.decision.measurement_only:
+            delivered.add((key.run_id, key.origin))
     return ledger
 
 
 def _judged(runs: Sequence[Run]) -> list[Line]:
     ledger = [
-        Line(run, cluster_key(run.cluster), _on_baseline(run), seconds)
-        for run, seconds in zip(runs, baseline_seconds(runs), strict=True)
+        Line(run, _on_baseline(run), baseline) for run, baseline in zip(runs, baselines(runs), strict=True)
     ]
     _mark_misses(ledger)
     return ledger
@@ -80,26 +86,32 @@ def _on_baseline(run: Run) -> bool:
 
 def _credit(line: Line, repeat: bool) -> None:
     run, decision = line.run, line.run.decision
-    if line.baseline_seconds:
+    if line.baseline:
         # A bill that differs from the list prices, as with Spot, would have differed for the baseline too.
         listed = cost_usd(run.cluster, run.seconds, decision.fixed_usd_per_hour)
         rate = run.cost_usd / listed if listed else 1.0
+        line.baseline_seconds = line.baseline.credited.value
         line.baseline_usd = rate * cost_usd(
             decision.baseline, line.baseline_seconds, decision.fixed_usd_per_hour
         )
     if decision.measurement_only:
-        line.saved_usd = 0.0 - run.cost_usd
+        line.saved_usd = line.saved_usd_low = line.saved_usd_high = 0.0 - run.cost_usd
     elif line.on_baseline or decision.phase is Phase.IMPORTED:
         return  # it would have gone the same way without Vanir
     elif not run.succeeded:
-        line.saved_usd, line.saved_seconds = 0.0 - run.cost_usd, 0.0 - run.seconds
-    elif line.baseline_seconds and line.baseline_usd is not None:
-        usd, seconds = line.baseline_usd - run.cost_usd, line.baseline_seconds - run.seconds
-        line.saved_usd, line.saved_seconds = (min(usd, 0.0), min(seconds, 0.0)) if repeat else (usd, seconds)
+        line.saved_usd = line.saved_usd_low = line.saved_usd_high = 0.0 - run.cost_usd
+        line.saved_seconds = 0.0 - run.seconds
+    elif line.baseline and line.baseline_usd is not None:
+        seconds, most = line.baseline.credited, 0.0 if repeat else math.inf
+        line.saved_seconds = min(most, seconds.value - run.seconds)
+        line.saved_usd, line.saved_usd_low, line.saved_usd_high = (
+            min(most, line.baseline_usd * (bound / seconds.value) - run.cost_usd)
+            for bound in (seconds.value, seconds.low, seconds.high)
+        )
 
 
 def _mark_misses(ledger: Sequence[Line]) -> None:
-    worked = {line.cluster for line in ledger if line.run.succeeded}
+    worked = {line.run.cluster_key for line in ledger if line.run.succeeded}
     implied: dict[ClusterKey, list[tuple[Line, Miss | None]]] = defaultdict(list)
     for line in ledger:
         run = line.run
@@ -109,8 +121,8 @@ def _mark_misses(ledger: Sequence[Line]) -> None:
             limits = line.limits
             line.miss = _over(stated(limits), run.seconds, run.cost_usd)
             if limits.implied and not line.on_baseline:
-                implied[line.cluster].append((line, _over_implied(limits, run)))
-        elif run.outcome.too_small or (run.outcome is Outcome.FAILED and line.cluster not in worked):
+                implied[run.cluster_key].append((line, _over_implied(limits, run)))
+        elif run.outcome.too_small or (run.outcome is Outcome.FAILED and run.cluster_key not in worked):
             line.miss = Miss.FAILED
     for verdicts in implied.values():
         _mark_typical(verdicts)

@@ -53,15 +53,17 @@ def count_misses(ledger: Sequence[Line]) -> Misses:
 def _expected_over(baseline: Sequence[Line], others: Sequence[Line]) -> float:
     """How many of the other runs the baseline would have taken past a stated limit, given its own spread."""
     spread = sorted(
-        line.run.seconds / (line.baseline_seconds or line.run.seconds)
+        line.run.seconds / line.baseline.expected if line.baseline else 1.0
         for line in baseline
         if line.run.succeeded
     ) or [1.0]
     expected = 0.0
     for line in others:
-        limits = Limits(*stated(line.run.decision.limits))
-        if load := limits.load(line.baseline_seconds or 0, line.baseline_usd or 0):
-            expected += 1 - bisect_right(spread, 1 / load) / len(spread)
+        if line.baseline and line.baseline_usd is not None:
+            seconds = line.baseline.expected
+            usd = line.baseline_usd * (seconds / line.baseline.credited.value)
+            if load := Limits(*stated(line.run.decision.limits)).load(seconds, usd):
+                expected += 1 - bisect_right(spread, 1 / load) / len(spread)
     return expected
 
 

@@ -1,5 +1,6 @@
 """A job at a glance. It is stored with each change to the journal, so that lists read no runs."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -7,7 +8,7 @@ from enum import StrEnum
 from functools import partial
 from itertools import chain, takewhile
 
-from airflow_vanir.core.cluster import Nodes
+from airflow_vanir.core.cluster import Nodes, cluster_key
 from airflow_vanir.core.control import Control
 from airflow_vanir.core.decision import Decision, Phase, RunKey
 from airflow_vanir.core.run import Outcome
@@ -52,7 +53,10 @@ class Summary:
     latest_decision: int  # its number, from 1; an import or a benchmark only if there is no other
     decided_at: datetime
     spent_usd: float
-    saved_usd: float
+    saved_usd: float  # it errs on the low side
+    saved_usd_low: float  # these two should hold the true saving nine times in ten
+    saved_usd_high: float
+    baseline_runs: int  # how often the present baseline has been measured, since learning last started afresh
     saved_seconds: float
     misses: Misses
     trend: tuple[int, ...]  # what each of the latest runs saved, in percent of the baseline's cost
@@ -81,12 +85,15 @@ class _Books:
         ours = [line for line in ledger.values() if line.run.decision.phase is not Phase.IMPORTED]
         self.misses = count_misses(remembered)
         self.lately = [line for line in remembered if _for_real(line.run.decision)][-LATELY:]
+        self.worked = Counter(line.run.cluster_key for line in remembered if line.run.succeeded)
         self.fill = partial(
             Summary,
             runs=len(ledger),
             imported=len(ledger) - len(ours),
             spent_usd=sum(line.run.cost_usd for line in ours),
             saved_usd=sum(line.saved_usd for line in ours),
+            saved_usd_low=sum(line.saved_usd_low for line in ours),
+            saved_usd_high=sum(line.saved_usd_high for line in ours),
             saved_seconds=sum(line.saved_seconds for line in ours),
             trend=tuple(_percent_saved(line) for line in ours[-TREND_RUNS:]),
             simulated=any(line.run.simulated for line in ledger.values()),
@@ -123,6 +130,7 @@ def _summary(history: History, books: _Books) -> Summary | None:
         trouble=trouble,
         cluster=(order and order.cluster) or (latest.cluster if _for_real(latest) else latest.baseline),
         baseline=latest.baseline,
+        baseline_runs=books.worked[cluster_key(latest.baseline)],
         objective=latest.objective,
         latest_decision=number,
         decided_at=latest.decided_at,

@@ -1,6 +1,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
+from statistics import fmean
 
 import pytest
 from hypothesis import given
@@ -127,6 +128,41 @@ def test_the_baseline_from_before_a_reset_is_not_used_after_it():
     journal.run(5, 22, baseline_seconds=None).run(10, 20, input_bytes=1000, baseline_seconds=None)
     journal.run(5, 22, measured={"input_bytes": 1000}, baseline_seconds=20)
     assert [line.saved_usd for line in journal.lines] == pytest.approx([0, 4.5, 0, 0, 2 - 1.1])
+
+
+def test_a_later_run_of_the_baseline_corrects_a_slow_first_night():
+    journal = Journal().run(10, 125)
+    for _ in range(20):
+        journal.run(5, 110, baseline_seconds=125)
+    once = journal.summary
+    assert once.saved_usd_low < 20 * 4.5 < once.saved_usd == pytest.approx(20 * 7)
+    twice = journal.run(10, 100, baseline_seconds=125).summary
+    assert twice.saved_usd == pytest.approx(20 * 4.5, rel=0.06)
+    assert (once.baseline_runs, twice.baseline_runs) == (1, 2)
+
+
+def test_a_job_that_grew_earns_no_saving_for_the_nights_before():
+    journal = Journal().run(10, 100).run(5, 110).run(10, 300).run(10, 300)
+    assert journal.summary.saved_usd <= 4.5
+
+
+@pytest.mark.parametrize("slow_nights", [0, 0.1])
+def test_a_saving_is_not_biased_upward_and_its_range_holds_the_truth(slow_nights):
+    """The job leaves its baseline only if that looks dearer, which favours slow first nights."""
+    errors, held = [], []
+    for random in map(Random, range(150)):
+        luck = [
+            random.lognormvariate(0, 0.06) * (1.3 if random.random() < slow_nights else 1) for _ in range(13)
+        ]
+        if luck[0] > 0.95:
+            journal = Journal().run(10, 100 * luck[0])
+            for night in luck[1:]:
+                journal.run(5, 190 * night, baseline_seconds=100 * luck[0])
+            summary, truth = journal.summary, sum(10 * (1 + 0.3 * slow_nights) - 9.5 * n for n in luck[1:])
+            errors.append(summary.saved_usd - truth)
+            held.append(summary.saved_usd_low <= truth <= summary.saved_usd_high)
+    assert -0.08 < fmean(errors) / (12 * 10) < 0
+    assert fmean(held) >= 0.9
 
 
 def test_a_late_import_hides_neither_the_latest_decision_nor_its_trouble():
@@ -275,7 +311,7 @@ def test_the_books_balance(runs, limits):
         journal.run(count, seconds, outcome, {"cost_usd": bill}, phase=phase, measurement_only=extra)
     summary = journal.summary
     assert summary.saved_usd == pytest.approx(sum(line.saved_usd for line in journal.lines))
-    assert summary.saved_usd >= -summary.spent_usd - 1e-9
+    assert -summary.spent_usd - 1e-9 <= summary.saved_usd_low <= summary.saved_usd <= summary.saved_usd_high
     assert all(line.saved_usd <= 0 for line in journal.lines if not line.run.succeeded)
     assert summary.misses.failures <= summary.misses.count <= sum(bool(line.miss) for line in journal.lines)
     assert all(-100 <= percent <= 100 for percent in summary.trend)
