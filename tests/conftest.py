@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "testing",
@@ -12,7 +12,12 @@ os.environ |= {
 }
 # Shrinking a failure can take minutes.
 settings.register_profile(
-    "quick", max_examples=50, derandomize=True, deadline=None, database=None, phases=["explicit", "generate"]
+    "quick",
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("quick")
 

@@ -103,7 +103,10 @@ class InProcess:
             return self._test(dag, night.date)
 
     def _test(self, dag, date, **options):
+        from airflow_vanir.demo.dag import register_dags
+
         under_test[:] = [dag]
+        register_dags()
         return Night(dag.test(logical_date=date, run_after=date, **options))
 
 
