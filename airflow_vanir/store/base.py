@@ -3,9 +3,26 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from airflow_vanir.core.errors import StoreError
+
+FORMAT = 1
+# A release with a later format puts its number in this document before it writes anything else.
+FORMAT_KEY = "format"
+
+
+def check_format(found: object) -> None:
+    """``found`` is a record's format, or the store's document, which is None in format 1."""
+    if found not in (None, FORMAT, f"{FORMAT}"):
+        raise StoreError(
+            f"the store holds format {found!s:.20} and this release reads {FORMAT}: upgrade airflow-vanir"
+        )
+
 
 class Store(Protocol):
-    """Every method is safe across threads and processes, and raises ``StoreError`` for any trouble."""
+    """Every method is safe across threads and processes, and raises ``StoreError`` for any trouble.
+
+    A store that outlasts its process calls ``check_format`` before it first reads, and before every write.
+    """
 
     def read(self, journal: str, start: int = 0) -> list[str]:
         """The journal's entries from position ``start`` on."""

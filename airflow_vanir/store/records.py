@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -12,8 +12,8 @@ from airflow_vanir.core.decision import Decision, RunKey
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.core.run import Report
 from airflow_vanir.core.space import Space
+from airflow_vanir.store.base import FORMAT, check_format
 
-FORMAT = 1
 T = TypeVar("T")
 
 
@@ -34,7 +34,7 @@ class Steered(msgspec.Struct, tag="steered"):
 class Span(msgspec.Struct):
     start: int
     stop: int
-    step: int
+    step: Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Bounded(msgspec.Struct, tag="bounded"):
@@ -59,9 +59,9 @@ class Bounded(msgspec.Struct, tag="bounded"):
 Entry: TypeAlias = Asked | Reported | Steered | Bounded
 
 
-class _Envelope(msgspec.Struct):
+class _Envelope(msgspec.Struct, Generic[T]):
     format: int
-    record: msgspec.Raw
+    record: T
 
 
 def encode(record: object) -> str:
@@ -80,17 +80,17 @@ def decode_entry(text: str) -> Entry:
 
 def _decode(text: str, kind: Any) -> Any:
     try:
-        envelope = _decoder(_Envelope).decode(text)
-        if envelope.format > FORMAT:
-            raise StoreError(
-                f"the store holds format {envelope.format} and this release reads up to {FORMAT}: "
-                "upgrade airflow-vanir"
-            )
-        return _decoder(kind).decode(envelope.record)
-    except msgspec.DecodeError as error:
+        try:
+            envelope = _decoder(kind).decode(text)
+        except msgspec.ValidationError:
+            check_format(_decoder(msgspec.Raw).decode(text).format)
+            raise
+    except (msgspec.DecodeError, RecursionError) as error:
         raise StoreError(f"the store holds a damaged record ({error}): restore it from a backup") from None
+    check_format(envelope.format)
+    return envelope.record
 
 
 @cache
-def _decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(kind)
+def _decoder(kind: Any) -> "msgspec.json.Decoder[_Envelope[Any]]":
+    return msgspec.json.Decoder(_Envelope[kind])

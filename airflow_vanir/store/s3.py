@@ -10,12 +10,16 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from io import BytesIO
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from airflow_vanir.core.errors import SettingError, StoreError
+from airflow_vanir.store.base import FORMAT_KEY, check_format
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -23,6 +27,7 @@ T = TypeVar("T")
 INDEX = "summaries.json.gz"
 INDEX_PATIENCE_SECONDS = 10
 REMEMBERED_OBJECTS = 32
+MAX_OBJECT_BYTES = 2**29  # unpacked; some 100,000 runs of one job
 _URL = re.compile(r"s3://([A-Za-z0-9._-]{3,255})(?:/([^?#]*))?")
 # 412 if the object has changed, 409 if a write to it is under way, 404 if it has been deleted.
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -57,14 +62,15 @@ class S3Store:
         self._lock = threading.Lock()
         self._read_once = read_once
         self._seen: dict[str, _Version] = {}
+        self._format_checked = False
 
     def read(self, journal: str, start: int = 0) -> list[str]:
-        with self._errors():
-            return _unpack(self._fetch(_path("journals", journal)), list[str])[start:]
+        with self._opened():
+            return self._entries(journal)[start:]
 
     def append(self, journal: str, start: int, entries: Sequence[str], summary: str | None = None) -> bool:
         path = _path("journals", journal)
-        with self._errors():
+        with self._opened(writing=True):
             version = self._seen.get(path) or self._fetch(path)
             if len(kept := _unpack(version, list[str])) != start:
                 version = self._fetch(path)
@@ -79,31 +85,40 @@ class S3Store:
         return True
 
     def summaries(self) -> dict[str, str]:
-        with self._errors():
+        with self._opened():
             return {journal: text for journal, (_, text) in _unpack(self._fetch(INDEX), Index).items()}
 
     def get(self, key: str) -> str | None:
-        with self._errors():
-            version = self._fetch(_path("documents", key))
-            return _unpack(version, str) if version.etag else None
+        with self._opened():
+            return self._document(key)
 
     def put(self, key: str, document: str) -> None:
         path = _path("documents", key)
-        self._seen.pop(path, None)
-        with self._errors():
+        with self._opened(writing=True):
+            self._seen.pop(path, None)
             self._client.put_object(**self._address(path), Body=_pack(document))
+
+    def _entries(self, journal: str) -> list[str]:
+        return _unpack(self._fetch(_path("journals", journal)), list[str])
+
+    def _document(self, key: str) -> str | None:
+        version = self._fetch(_path("documents", key))
+        return _unpack(version, str) if version.etag else None
 
     def _index(self, journal: str, length: int, summary: str) -> None:
         give_up, pause = time.monotonic() + INDEX_PATIENCE_SECONDS, 0.02
-        with self._errors():
-            version = self._seen.get(INDEX) or self._fetch(INDEX)
+        with self._opened():
+            # Any job's write changes it, so only a copy that was just read has a fair chance.
             while time.monotonic() < give_up:
-                index = _unpack(version, Index)
-                overtaken = journal in index and index[journal][0] > length
-                if overtaken or self._replace(INDEX, version, index | {journal: (length, summary)}):
+                index = _unpack(version := self._fetch(INDEX), Index)
+                if (indexed := index.get(journal, (0, ""))[0]) > length:
+                    self._seen.pop(_path("journals", journal), None)
+                    if indexed <= len(self._entries(journal)):  # else the journal was restored
+                        return
+                if self._replace(INDEX, version, index | {journal: (length, summary)}):
                     return
                 time.sleep(random.uniform(0, pause))
-                version, pause = self._fetch(INDEX), min(2 * pause, 1.0)
+                pause = min(2 * pause, 1.0)
         raise StoreError(f"other writers kept {INDEX} busy for {INDEX_PATIENCE_SECONDS} s")
 
     def _fetch(self, path: str) -> _Version:
@@ -146,9 +161,14 @@ class S3Store:
             return self._made
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _opened(self, writing: bool = False) -> Iterator[None]:
         try:
+            if writing or not self._format_checked:
+                check_format(self._document(FORMAT_KEY))
+                self._format_checked = True
             yield
+        except StoreError:
+            raise
         except ImportError as error:
             raise StoreError(f"{self._url} needs boto3 ({error}): install airflow-vanir[amazon]") from None
         except (msgspec.DecodeError, gzip.BadGzipFile, zlib.error, EOFError) as error:
@@ -174,4 +194,12 @@ def _pack(content: object) -> bytes:
 
 
 def _unpack(version: _Version, kind: type[T]) -> T:
-    return msgspec.json.decode(gzip.decompress(version.body), type=kind) if version.etag else kind()
+    if not version.etag:
+        return kind()
+    with gzip.open(BytesIO(version.body)) as packed:
+        text = b"".join(islice(iter(partial(packed.read, 2**20), b""), MAX_OBJECT_BYTES // 2**20))
+        if packed.read(1):
+            raise StoreError(
+                f"an object in the store unpacks to over {MAX_OBJECT_BYTES >> 20} MiB: restore it"
+            )
+    return msgspec.json.decode(text, type=kind)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
+from os.path import expanduser
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ from sqlalchemy.pool import NullPool
 from sqlalchemy.schema import CreateTable
 
 from airflow_vanir.core.errors import SettingError, StoreError
+from airflow_vanir.store.base import FORMAT_KEY, check_format
 
 WAIT_SECONDS = 30  # for SQLite's file lock, or for PostgreSQL to accept a connection
 _SCHEMA_LOCK = int.from_bytes(b"vanir")
@@ -66,7 +68,7 @@ class SqlStore:
 
     def get(self, key: str) -> str | None:
         with self._transaction() as db:
-            return db.execute(sa.select(_DOCUMENTS.c.body).where(_DOCUMENTS.c.key == key)).scalar()
+            return _document(db, key)
 
     def put(self, key: str, document: str) -> None:
         with self._transaction() as db:
@@ -83,7 +85,10 @@ class SqlStore:
     def _begin(self) -> Iterator[Connection]:
         """Looks for the tables each time, since the database may have been replaced with an empty one."""
         with self._engine.begin() as db:
-            if missing := _SCHEMA.tables.keys() - set(sa.inspect(db).get_table_names()):
+            missing = _SCHEMA.tables.keys() - set(sa.inspect(db).get_table_names())
+            if _DOCUMENTS.name not in missing:
+                check_format(_document(db, FORMAT_KEY))
+            if missing:
                 if db.dialect.name == "postgresql":  # its IF NOT EXISTS is not safe against a racing CREATE
                     db.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
                 for name in sorted(missing):
@@ -102,9 +107,13 @@ class SqlStore:
             yield
         except ImportError as error:
             raise StoreError(f"{shown} needs a driver ({error}): install airflow-vanir[postgres]") from None
-        except SQLAlchemyError as error:
+        except (SQLAlchemyError, ValueError, TypeError) as error:  # the last two from a URL's options
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreError(f"the store at {shown} failed: {cause}") from None
+
+
+def _document(db: Connection, key: str) -> str | None:
+    return db.execute(sa.select(_DOCUMENTS.c.body).where(_DOCUMENTS.c.key == key)).scalar()
 
 
 def _upsert(db: Connection, table: sa.Table, key: str, body: str) -> None:
@@ -127,7 +136,7 @@ def _parse(text: str) -> URL:
             raise SettingError.of(
                 "store", str(url), "name a file, as in sqlite:///vanir.db, or use memory://NAME"
             )
-        return url.set(database=str(Path(f"{url.database}").expanduser().absolute()))
+        return url.set(database=str(Path(expanduser(f"{url.database}")).absolute()))  # noqa: PTH111 - Path's raises
     if "+" in url.drivername:
         return url
     # SQLAlchemy's default driver depends on its version, and 1.4 knows only psycopg2.

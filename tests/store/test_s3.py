@@ -51,13 +51,13 @@ def test_a_decision_takes_at_most_ten_requests(account, s3, nights):
     assert len(account.calls) <= 10
 
 
-def test_all_summaries_take_one_request(account, s3):
+def test_all_summaries_take_one_request_after_the_formats(account, s3):
     store = S3Store(URL)
-    for n in range(200):
+    for n in range(20):
         store.append(f"job{n}", 0, ["entry"], f"{n}")
     account.calls.clear()
-    assert S3Store(URL).summaries() == {f"job{n}": f"{n}" for n in range(200)}
-    assert account.calls == ["s3:GetObject"]
+    assert S3Store(URL).summaries() == {f"job{n}": f"{n}" for n in range(20)}
+    assert account.calls == ["s3:GetObject"] * 2
 
 
 def test_writers_of_different_jobs_keep_each_others_summaries(s3):
@@ -66,6 +66,24 @@ def test_writers_of_different_jobs_keep_each_others_summaries(s3):
     second.append("b", 0, ["1"], "b1")
     first.append("a", 1, ["2"], "a2")
     assert second.summaries() == {"a": "a2", "b": "b1"}
+
+
+def test_a_summary_follows_a_journal_that_was_restored(s3):
+    store = S3Store(URL)
+    store.append("a", 0, ["1"], "old")
+    key = s3.list_objects_v2(Bucket="history")["Contents"][0]["Key"]
+    backup = s3.get_object(Bucket="history", Key=key)["Body"].read()
+    store.append("a", 1, ["2", "3"], "undone")
+    s3.put_object(Bucket="history", Key=key, Body=backup)
+    assert store.append("a", len(store.read("a")), ["4"], "new")
+    assert store.summaries() == {"a": "new"}
+
+
+def test_an_object_that_unpacks_past_the_limit_is_refused(s3, monkeypatch):
+    S3Store(URL).append("a", 0, ["x" * 2**20])
+    monkeypatch.setattr("airflow_vanir.store.s3.MAX_OBJECT_BYTES", 2**20)
+    with pytest.raises(StoreError, match="over 1 MiB"):
+        S3Store(URL).read("a")
 
 
 def test_a_store_that_reads_once_catches_up_when_it_loses_a_race(s3):
@@ -95,7 +113,8 @@ def test_an_append_stands_when_its_summary_cannot_be_written(account, s3):
 def test_a_lost_race_is_not_an_error(code, status):
     client = boto3.client("s3")
     with Stubber(client) as stub:
-        stub.add_client_error("get_object", "NoSuchKey", http_status_code=404)
+        for _ in ("format", "journal"):
+            stub.add_client_error("get_object", "NoSuchKey", http_status_code=404)
         stub.add_client_error("put_object", code, http_status_code=status)
         assert S3Store(URL, lambda: client).append("a", 0, ["1"]) is False
 

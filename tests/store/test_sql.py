@@ -52,6 +52,15 @@ def test_a_server_that_goes_away_mid_run_loses_nothing(postgres):
     ]
 
 
+@pytest.mark.parametrize(
+    "end", ["a.db?timeout=abc", "a.db?timeout=1&timeout=2", "a\0.db", "~nobody-at-all/a.db"]
+)
+def test_a_file_that_cannot_be_opened_is_a_store_error(tmp_path, monkeypatch, end):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(StoreError):
+        Advisor(f"sqlite:///{end}").summaries()
+
+
 def test_a_file_that_is_not_a_database_is_left_alone(tmp_path):
     (path := tmp_path / "notes.db").write_text("my notes " * 200)
     assert Advisor(f"sqlite:///{path}").ask(JOB, "night").phase == "fallback"
