@@ -1,6 +1,5 @@
 """The ``vanir`` command, and the options that its subcommands share."""
 
-import os
 import re
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,6 +35,7 @@ StoreOption = Annotated[
 
 def open_stores(store: str | None) -> "Stores":
     """For a command on jobs that exist. A mistyped path is an error, and not a new, empty store."""
+    from airflow_vanir.readers.sources import local_path
     from airflow_vanir.ui.stores import Stores
 
     if not store:
@@ -43,7 +43,7 @@ def open_stores(store: str | None) -> "Stores":
 
         return airflow_stores()
     file = re.fullmatch(r"sqlite:///([^?%]+)", store)
-    if file and not os.path.exists(os.path.expanduser(file[1])):  # noqa: PTH110, PTH111 (these never raise)
+    if file and not local_path(file[1]).exists():
         raise SettingError.of("--store", store, "there is no such file; an absolute path takes four slashes")
     return Stores.of(open_advisor(store))
 

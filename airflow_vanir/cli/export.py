@@ -1,7 +1,6 @@
 """``vanir export`` and ``report``: the ledger and the pages, as files."""
 
 import gc
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +10,10 @@ from typing import Annotated
 import typer
 
 from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
+from airflow_vanir.cli.arguments import check_writable
 from airflow_vanir.core import checks
-from airflow_vanir.core.errors import SettingError
 
 Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB", help="By default, every job.")]
-SQLITE_HEADER = b"SQLite format 3\0"
 
 
 @app.command()
@@ -67,16 +65,6 @@ def report(
         terminal.print_json({"path": str(output.absolute()), "jobs": list(overview.jobs)})
     else:
         terminal.say(f"Wrote {output}, with {words.counted(len(overview.jobs), 'job')}.")
-
-
-def check_writable(option: str, path: Path) -> None:
-    """So that a wrong path is not found out only after all the work, and never replaces a history."""
-    if not (path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)):
-        raise SettingError.of(option, str(path), "it can't be written; name a file in a folder of yours")
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(SQLITE_HEADER)) == SQLITE_HEADER:
-                raise SettingError.of(option, str(path), "it is a database; name another file")
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_vanir.cli.app import JsonOption, StoreOption, import_app, open_advisor
+from airflow_vanir.cli.arguments import parse_nodes, parse_seconds
 from airflow_vanir.cli.inspect import LOG_HELP, read_all
-from airflow_vanir.cli.predict import WorkloadOption, parse_seconds
-from airflow_vanir.cli.steer import NODES
+from airflow_vanir.cli.predict import WorkloadOption
 from airflow_vanir.core.catalogue import InstanceType, lookup
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.decision import Phase
@@ -140,11 +140,7 @@ def _import(
 
 def _job(name: str, history: "History", baseline: Sequence[str]) -> Job:
     """The job as the store last saw it. Its tiers' names must be the DAG's, or it would ignore these runs."""
-    given = {}
-    for text in baseline:
-        if not (match := NODES.fullmatch(text)) or not match["tier"] or match["tier"] in given:
-            raise SettingError.of("--baseline", text, "give each tier once, as in core=m5.xlarge:12")
-        given[match["tier"]] = Nodes(match["type"], int(match["count"]))
+    given = parse_nodes("--baseline", baseline)
     decisions = list(history.decisions.values())
     live = [decision for decision in decisions if decision.phase is not Phase.IMPORTED]
     if given and not live:

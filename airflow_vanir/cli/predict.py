@@ -1,6 +1,5 @@
 """``vanir predict``: how long a job would take on other sizes, and what it would cost."""
 
-import re
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -9,30 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_vanir.cli.app import JsonOption, app
+from airflow_vanir.cli.arguments import check_writable, parse_seconds, parse_sizes
 from airflow_vanir.cli.inspect import LOG_HELP, read_all
 from airflow_vanir.core import checks
 from airflow_vanir.core.catalogue import lookup
 from airflow_vanir.core.errors import SettingError
-from airflow_vanir.core.run import MAX_SECONDS
 
 if TYPE_CHECKING:
     from airflow_vanir.prediction.evidence import Evidence
     from airflow_vanir.prediction.forecast import Point
 
-MAX_SIZES = 1000
-MAX_CORES = 1_000_000
 DEFAULT_TYPE = "m5.xlarge"
 DEFAULT_SIZES = (0.5, 0.75, 1, 1.5, 2, 4)  # times the largest run
 
 WorkloadOption = Annotated[
     str | None, typer.Option(help="The job to take, where the logs or the table hold several.")
 ]
-
-_AMOUNT = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)"
-_DURATION = re.compile(
-    rf"(?:{_AMOUNT}h(?:ours?|rs?)?)?(?:{_AMOUNT}m(?:in(?:ute)?s?)?)?(?:{_AMOUNT}(?:s(?:ec(?:ond)?s?)?)?)?"
-)
-_CLOCK = re.compile(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])")
 
 
 class Model(StrEnum):
@@ -42,17 +33,6 @@ class Model(StrEnum):
     HYBRID = "hybrid"
     IML = "iml"
     BML = "bml"
-
-
-def parse_seconds(option: str, text: str) -> float:
-    compact = text.lower().replace(" ", "")
-    found = _CLOCK.fullmatch(compact) or _DURATION.fullmatch(compact)
-    if not compact or not found or re.search(r"[a-z][0-9.]+$", compact):  # 1h30 could be minutes or seconds
-        raise SettingError.of(option, text, "give a duration such as 40m, 1h30m, 90s or 01:30:00")
-    seconds = sum(
-        float(amount or 0) * unit for amount, unit in zip(found.groups(), (3600, 60, 1), strict=True)
-    )
-    return checks.number(option, seconds, 0, MAX_SECONDS)
 
 
 @app.command()
@@ -82,9 +62,10 @@ def predict(
     from airflow_vanir.ui import terminal
 
     limit = None if deadline is None else checks.positive("--deadline", parse_seconds("--deadline", deadline))
-    asked = None if cores is None else _sizes(cores)
+    asked = None if cores is None else parse_sizes("--cores", cores)
     if plot:
         check_format(plot)
+        check_writable("--plot", plot)
     evidence = _evidence(logs or [], runs, workload, instance_type)
     sizes = asked or _default_sizes(evidence)
     price, notes = _price(evidence, usd_per_core_hour), evidence.notes
@@ -114,15 +95,6 @@ def predict(
             "notes": notes,
         }
     )
-
-
-def _sizes(text: str) -> list[int]:
-    parts = re.split(r"[,\s]+", text.strip(", "))
-    if len(parts) > MAX_SIZES or not all(re.fullmatch(r"[1-9][0-9]{0,8}", part) for part in parts):
-        raise SettingError.of(
-            "--cores", text, f"list 1 to {MAX_SIZES:,} whole numbers above 0, as in 32,64,128"
-        )
-    return sorted({checks.whole("--cores", int(part), 1, MAX_CORES) for part in parts})
 
 
 def _default_sizes(evidence: "Evidence") -> list[int]:

@@ -1,12 +1,12 @@
 """``vanir pin``, ``pause``, ``resume`` and ``reset``: orders that need no deploy."""
 
 import getpass
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
+from airflow_vanir.cli.arguments import parse_nodes
 from airflow_vanir.cli.jobs import JobArgument
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.control import Action
@@ -19,7 +19,6 @@ OneJob = Annotated[str | None, typer.Argument(metavar="JOB", help="The job's nam
 WhoOption = Annotated[
     str | None, typer.Option("--who", envvar="VANIR_WHO", help="The name to record. By default, your login.")
 ]
-NODES = re.compile(r"(?:(?P<tier>[^=]+)=)?(?P<type>[^=:]+):(?P<count>[0-9]{1,9})")
 
 
 @app.command()
@@ -120,18 +119,11 @@ def _steer(
 
 
 def _pinned(job: "JobView", tiers: list[str]) -> dict[str, Nodes]:
+    from airflow_vanir.ui import words
+
     cluster = job.pin_default
-    given: dict[str, Nodes] = {}
-    for text in tiers:
-        match = NODES.fullmatch(text)
-        if not match or not (match["tier"] or len(cluster) == 1):
-            tier, nodes = next(iter(cluster.items()))
-            raise SettingError.of("cluster", text, f"write it as {tier}={nodes.instance_type}:{nodes.count}")
-        tier = match["tier"] or next(iter(cluster))
-        if tier in given:
-            raise SettingError.of("cluster", text, f"{tier} is given twice; keep one")
-        given[tier] = Nodes(match["type"], int(match["count"]))
-    return cluster | given
+    only_tier = next(iter(cluster)) if len(cluster) == 1 else None
+    return cluster | parse_nodes("cluster", tiers, words.spelled(cluster), only_tier)
 
 
 def _login() -> str:

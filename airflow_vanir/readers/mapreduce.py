@@ -15,7 +15,7 @@ from airflow_vanir.core.run import Outcome
 from airflow_vanir.readers.joblog import Amount, JobLog, Millis, StageLog, label, moment, most_at_once, share
 from airflow_vanir.readers.unpack import Stream
 
-MAX_EVENT = 4 * 2**20
+MAX_EVENT = 2**20
 MAX_EVENTS = 2_000_000  # a task takes four
 
 _ENDS = {
@@ -118,7 +118,8 @@ def _binary_events(schema_line: bytes, stream: Stream) -> Iterator[tuple[str, _F
 
 
 def _check_schema(schema: Any, closed: set[str]) -> None:
-    """As in Hadoop's own, no type may hold itself or take no bytes: decoding one might never end."""
+    """As in Hadoop's own, no type may hold itself or take no bytes, and a record has two fields or
+    more. Otherwise a few bytes could decode for ever, or into any amount of memory."""
     match schema:
         case "string" | "int" | "long" | "boolean" | "float" | "double" | "bytes":
             pass
@@ -127,7 +128,7 @@ def _check_schema(schema: Any, closed: set[str]) -> None:
         case [*choices]:
             for choice in choices:
                 _check_schema("int" if choice == "null" else choice, closed)
-        case {"type": "record", "name": str(name), "fields": [_, *_] as fields}:
+        case {"type": "record", "name": str(name), "fields": [_, _, *_] as fields}:
             for field in fields:
                 _check_schema(field["type"], closed)
             _close(name, closed)
@@ -167,6 +168,8 @@ class _Job:
             raise ReadError(f"{self._source} is over the limit of {MAX_EVENTS:,} events for a job history")
         phase, _, step = kind.partition("_ATTEMPT_")
         if kind == "JOB_SUBMITTED":
+            if self.submitted:
+                raise ReadError(f"{self._source} joins the histories of two jobs; give each as its own file")
             self.submitted, self._start = fields, fields.submit_time
         elif kind == "JOB_INITED":  # the wait in YARN's queue is not the job's own time
             self._start = fields.launch_time

@@ -19,6 +19,7 @@ from airflow_vanir.readers.tables import (
     find_column,
     flags,
     numbers,
+    optional_numbers,
     read_table,
     texts,
     times,
@@ -62,7 +63,7 @@ def read_runs(path: str | Path, workload: str | None = None) -> list[JobLog]:
     for line, outcome, seconds in zip(table.index, outcomes, durations, strict=True):
         if outcome is Outcome.SUCCEEDED and not seconds >= 0.001:
             raise cell_error(table, line, time, "give the time that the run took, above 0")
-    nodes = _optional(table, _NODES, 1, MAX_NODES, whole=True)
+    nodes = optional_numbers(table, _first(table, _NODES), 1, MAX_NODES, whole=True)
     types = _words(table, ("instance_type",))
     columns: dict[str, Iterable[Any]] = {
         "source": [f"{path}, line {line}" for line in table.index],
@@ -72,15 +73,15 @@ def read_runs(path: str | Path, workload: str | None = None) -> list[JobLog]:
         "outcome": outcomes,
         "hosts": nodes,
         "instance_type": [name.lower() if name and name.lower() in catalogue() else name for name in types],
-        "cores": _optional(table, _CORES, 1, MAX_CORES, whole=True),
-        "cost_usd": _optional(table, ("cost_usd",), 0, 1e9),
-        "input_bytes": _optional(table, ("input_bytes",), 0, 1e18, whole=True),
-        "cpu": [p and p / 100 for p in _optional(table, ("cpu_pct",), 0, 100)],
-        "memory": [p and p / 100 for p in _optional(table, ("memory_pct",), 0, 100)],
+        "cores": optional_numbers(table, _first(table, _CORES), 1, MAX_CORES, whole=True),
+        "cost_usd": optional_numbers(table, "cost_usd", 0, 1e9),
+        "input_bytes": optional_numbers(table, "input_bytes", 0, 1e18, whole=True),
+        "cpu": [p and p / 100 for p in optional_numbers(table, "cpu_pct", 0, 100)],
+        "memory": [p and p / 100 for p in optional_numbers(table, "memory_pct", 0, 100)],
         "stage_logs": _stages(table),
     }
     if "vcpus" in table and not _first(table, _CORES):  # of one node, if nodes are given
-        each = _optional(table, ("vcpus",), 1, MAX_CORES, whole=True)
+        each = optional_numbers(table, "vcpus", 1, MAX_CORES, whole=True)
         columns["cores"] = [vcpus and vcpus * (count or 1) for vcpus, count in zip(each, nodes, strict=True)]
     rows = zip(*columns.values(), strict=True)
     runs = [JobLog(engine="table", **dict(zip(columns, row, strict=True))) for row in rows]
@@ -105,15 +106,6 @@ def _of_workload(table: pd.DataFrame, workload: str | None) -> pd.DataFrame:
 
 def _first(table: pd.DataFrame, names: Iterable[str]) -> str | None:
     return next((name for name in names if name in table), None)
-
-
-def _optional(
-    table: pd.DataFrame, names: Iterable[str], low: float, high: float, whole: bool = False
-) -> list[Any]:
-    if (name := _first(table, names)) is None:
-        return [None] * len(table)
-    values = numbers(table, name, low, high, whole=whole, blanks=True)
-    return [None if pd.isna(value) else int(value) if whole else value for value in values]
 
 
 def _words(table: pd.DataFrame, names: Iterable[str]) -> list[str | None]:
@@ -151,9 +143,9 @@ def _stages(table: pd.DataFrame) -> list[tuple[StageLog, ...]]:
     )
     runs: list[list[StageLog]] = [[] for _ in table.index]
     for number in ids:
-        counts = _optional(table, [f"ntask_s{number}"], 0, 2**31, whole=True)
-        means = _optional(table, [find_column(table, f"avgtask_s{number}")], 0, 1000 * MAX_SECONDS)
-        longest = _optional(table, [f"maxtask_s{number}"], 0, 1000 * MAX_SECONDS)
+        counts = optional_numbers(table, f"ntask_s{number}", 0, 2**31, whole=True)
+        means = optional_numbers(table, find_column(table, f"avgtask_s{number}"), 0, 1000 * MAX_SECONDS)
+        longest = optional_numbers(table, f"maxtask_s{number}", 0, 1000 * MAX_SECONDS)
         for run, tasks, mean, most in zip(runs, counts, means, longest, strict=True):
             if tasks and mean is not None:
                 stage = StageLog(

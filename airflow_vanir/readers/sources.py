@@ -1,6 +1,7 @@
 """Finds the logs at an address: a file, a folder or a zip file, on this machine or on S3."""
 
 import io
+import os
 import re
 import zipfile
 from collections import defaultdict
@@ -17,6 +18,7 @@ from airflow_vanir.core.errors import ReadError
 from airflow_vanir.readers.unpack import DAMAGE, Meter, Stream, is_zip, plain
 
 MAX_FILES = 100_000
+MAX_ZIP_LISTING = 16 * 2**20
 
 _S3 = re.compile(r"s3[an]?://([^/]*)/?(.*)", re.DOTALL)
 _ROLLED = re.compile(r"events_(?P<index>\d{1,9})_(?P<app>[^.]*).*?(?P<compact>\.compact)?")
@@ -66,6 +68,10 @@ def find_logs(source: str, s3: Any) -> Iterator[Log]:
                 yield Log(log.name, [File(file.name, file.meter, lambda: stored)], log.has_gaps)
 
 
+def local_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for a name such as ~$runs.csv)
+
+
 def _stored(name: str, opener: Callable[[], Any]) -> File:
     meter = Meter(name)
     return File(name, meter, lambda: meter.stored(opener()))
@@ -74,7 +80,7 @@ def _stored(name: str, opener: Callable[[], Any]) -> File:
 def _on_disk(source: str) -> Iterator[File]:
     if (scheme := re.match(r"(\w+)://", source)) and scheme[1] != "file":
         raise ReadError(f"Vanir can't read {scheme[0]} addresses; copy the log to this machine, or to s3://")
-    path = Path(re.sub(r"^file:(//)?", "", source)).expanduser()
+    path = local_path(re.sub(r"^file:(//)?", "", source))
     if not source or not path.exists():
         raise ReadError(f"{source!r} does not exist; give a log, a folder of logs, or an s3:// address")
     for file in filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]:
@@ -97,11 +103,27 @@ def _on_s3(source: str, s3: Any) -> Iterator[File]:
         yield _stored(f"s3://{bucket}/{key}", partial(S3Object, client, bucket, key, size))
 
 
+class _ZipSource:
+    """``zipfile`` reads the list of files in one call, and builds all of it before it can be counted."""
+
+    def __init__(self, name: str, stored: Stream) -> None:
+        self._name, self._stored = name, stored
+        self.seek, self.tell, self.seekable = stored.seek, stored.tell, stored.seekable
+
+    def read(self, size: int = -1, /) -> bytes:
+        if size > MAX_ZIP_LISTING:
+            limit = MAX_ZIP_LISTING >> 20
+            raise ReadError(f"{self._name} is over the limit of {limit} MiB for its list of files; zip fewer")
+        return self._stored.read(size)
+
+
 def _in_zip(file: File, stored: Stream) -> Iterator[File]:
     @contextmanager
     def explained() -> Iterator[None]:
         try:
             yield
+        except ReadError:
+            raise
         except (*DAMAGE, RuntimeError, ValueError, OverflowError) as error:  # RuntimeError: encrypted
             raise ReadError(f"{file.name} is a damaged or locked zip file ({error!s:.200})") from None
 
@@ -113,7 +135,9 @@ def _in_zip(file: File, stored: Stream) -> Iterator[File]:
             return file.meter.unpacked(archive.open(info))
 
     with explained():
-        archive = zipfile.ZipFile(stored)
+        archive = zipfile.ZipFile(_ZipSource(file.name, stored))
+        if sum(info.compress_size for info in archive.infolist()) > stored.seek(0, io.SEEK_END):
+            raise zipfile.BadZipFile("its files overlap")
     for info in archive.infolist():
         yield File(f"{file.name}/{info.filename}", file.meter, partial(member, info))
 

@@ -15,6 +15,7 @@ from airflow_vanir.readers.spark_stages import Stages
 from airflow_vanir.readers.unpack import BUFFER, MAX_LINE, Stream
 
 MAX_SKIPPED_LINE = 512 * 2**20  # a query plan can be huge, and we don't hold it
+MAX_VALUES = 1_000_000  # in an event with lists that we build
 MAX_BAD_LINES = 100
 MAX_EXECUTORS = 200_000
 
@@ -86,6 +87,10 @@ class SparkReader:
         if cut:
             self._skip_rest(stream, line, number, MAX_LINE if handler or not named else MAX_SKIPPED_LINE)
         if handler:
+            if len(line) > MAX_VALUES and line.count(b",") > MAX_VALUES:
+                raise ReadError(
+                    f"{self._source}, line {number}: it is over the limit of {MAX_VALUES:,} values"
+                )
             decode, handle = handler
             handle(decode(line))
 

@@ -13,14 +13,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 
 from airflow_vanir.core.checks import HUGE
 from airflow_vanir.core.errors import ReadError
+from airflow_vanir.readers.sources import local_path
 
 MAX_BYTES = 32 * 2**20
+MAX_LINES = 500_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 5_000_000
 HEADER_WITHIN = 30  # rows
@@ -60,7 +62,7 @@ def read_table(path: str | Path, required: Collection[str] = (), text: Collectio
     a blank. To insist on a column's kind, take it through ``numbers``, ``flags`` or ``texts``.
     """
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with local_path(path).open("rb") as file:
             table = parse_table(str(path), file, text)
     except OSError as error:
         raise ReadError(f"{path}: {error.strerror}; give the path of a CSV file") from None
@@ -74,6 +76,8 @@ def parse_table(path: str, file: IO[bytes], text: Collection[str] = ()) -> pd.Da
     content = _content(path, file)
     try:
         delimiter, (header_line, header) = _layout(path, content)
+        if content.count(delimiter) > MAX_CELLS:
+            raise _too_many_cells(path)
         body = (row for row in _rows(content, delimiter) if row[0] > header_line)
         lines, cells = _columns(path, [column_name(name) for name in header], body)
     except csv.Error as error:
@@ -133,6 +137,16 @@ def numbers(
     return values
 
 
+def optional_numbers(
+    table: pd.DataFrame, column: str | None, low: float = 0, high: float = HUGE, *, whole: bool = False
+) -> list[Any]:
+    """``numbers``, with None for a blank, and for every row if there is no such column."""
+    if column is None or column not in table:
+        return [None] * len(table)
+    values = numbers(table, column, low, high, whole=whole, blanks=True).tolist()
+    return [None if math.isnan(value) else int(value) if whole else value for value in values]
+
+
 def flags(table: pd.DataFrame, column: str) -> "pd.Series[bool]":
     """A column of true and false, yes and no, or 1 and 0."""
     values = table[find_column(table, column)].map(lambda v: _FLAGS.get(str(v).lower().removesuffix(".0")))
@@ -169,6 +183,9 @@ def _content(path: str, file: IO[bytes]) -> str:
     raw = file.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise ReadError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table; split it")
+    raw = raw.rstrip(f"{_DELIMITERS} \r\n".encode())  # a spreadsheet can save a million empty rows
+    if max(raw.count(b"\n"), raw.count(b"\r")) > MAX_LINES:
+        raise ReadError(f"{path} is over the limit of {MAX_LINES:,} lines; split it")
     try:
         return unicodedata.normalize("NFC", raw.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -235,8 +252,12 @@ def _columns(path: str, names: list[str], body: Iterator[Row]) -> tuple[list[int
         lines.append(line)
         rows.append(cells + [""] * (width - len(cells)))
         if len(rows) * width > MAX_CELLS:
-            raise ReadError(f"{path} is over the limit of {MAX_CELLS:,} cells; split it")
+            raise _too_many_cells(path)
     return lines, {name: [row[at] for row in rows] for at, name in enumerate(names) if name}
+
+
+def _too_many_cells(path: str) -> ReadError:
+    return ReadError(f"{path} is over the limit of {MAX_CELLS:,} cells; split it")
 
 
 def _marks_that_fit(cell: str) -> str:

@@ -15,6 +15,7 @@ from airflow_vanir.core.errors import ReadError
 MAX_BYTES = 256 * 2**30
 MAX_RATIO = 400  # real logs shrink 10 to 50 times
 ANY_RATIO_BYTES = 64 * 2**20
+MAX_PADDING = 2 * 2**20  # gzip's is read a byte at a time
 MAX_LAYERS = 2
 MAX_LINE = 32 * 2**20
 BUFFER = 2**18
@@ -46,6 +47,8 @@ class Meter:
     def __init__(self, name: str) -> None:
         self._name = name
         self._stored = self._unpacked = 0
+        self._innermost: Any = None  # the layer whose bytes are being parsed
+        self._last_output = 0  # all the bytes that had passed when it last gave some
 
     def stored(self, file: Any) -> Stream:
         def count(size: int) -> None:
@@ -57,12 +60,18 @@ class Meter:
     def unpacked(self, file: Any) -> Stream:
         def count(size: int) -> None:
             self._unpacked += size
+            if file is self._innermost:
+                self._last_output = self._stored + self._unpacked
             self._check()
 
+        self._innermost = file
+        count(0)
         # readinto1 hands over all that comes before a cut, where readinto would lose the last piece.
         return io.BufferedReader(_Tap(file, file.readinto1, count), BUFFER)
 
     def _check(self) -> None:
+        if self._innermost and self._stored + self._unpacked - self._last_output > MAX_PADDING:
+            raise ReadError(f"{self._name} is damaged: {MAX_PADDING >> 20} MiB of it unpack to nothing")
         if max(self._stored, self._unpacked) > MAX_BYTES:
             raise ReadError(f"{self._name} is over the limit of {MAX_BYTES >> 30} GiB for a log")
         if self._unpacked > max(ANY_RATIO_BYTES, MAX_RATIO * self._stored):

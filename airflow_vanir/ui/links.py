@@ -3,7 +3,9 @@
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from airflow.providers.common.compat.sdk import BaseOperatorLink, conf
+from airflow.sdk import BaseOperatorLink
+
+from airflow_vanir.compat import conf
 
 PREFIX = "/vanir"
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from airflow.providers.common.compat.sdk import Stats, conf
-
+from airflow_vanir.compat import Stats, conf
 from airflow_vanir.core.decision import Decision, Phase
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.core.run import Run

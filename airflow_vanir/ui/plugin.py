@@ -3,8 +3,7 @@
 from typing import Any
 from urllib.parse import quote
 
-from airflow.providers.common.compat.sdk import AirflowPlugin
-
+from airflow_vanir.compat import AirflowPlugin
 from airflow_vanir.ui.links import PREFIX, airflow_root
 
 _ICON = (

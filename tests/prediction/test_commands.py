@@ -8,7 +8,8 @@ import pytest
 
 from airflow_vanir import Advisor, Job, Nodes, Phase, Tier
 from airflow_vanir.cli import main
-from airflow_vanir.cli.predict import Model, parse_seconds
+from airflow_vanir.cli.arguments import parse_seconds
+from airflow_vanir.cli.predict import Model
 from tests.readers import events as e
 
 RUNS = "cores,seconds\n8,1260\n16,660\n24,460\n32,360\n48,260\n"  # 60 + 9600 / cores
@@ -175,7 +176,7 @@ def test_durations(text, seconds):
         ("predict logs --model iml", "4 sizes"),
         ("predict --runs runs.csv --model waves", "stages"),
         ("import logs etl logs", "--baseline spark="),
-        ("import logs etl logs --baseline m5.xlarge:4", "each tier once"),
+        ("import logs etl logs --baseline m5.xlarge:4", "write it as core="),
         (f"import logs etl logs {NEW} --baseline hdfs=m5.large:2", "--tier"),
         (f"import logs etl logs {NEW} --instance-type m6g.medium", "can't hold"),
         (f"import logs etl cut {NEW}", "partial"),

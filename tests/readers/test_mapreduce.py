@@ -1,9 +1,11 @@
 """The fixtures were written by Hadoop 3.5's own EventWriter: see data/WriteHistory.java."""
 
 import gzip
+import io
 import json
 from pathlib import Path
 
+import fastavro
 import pytest
 
 from airflow_vanir import Outcome, Stage
@@ -39,12 +41,14 @@ def test_a_failed_job(read):
 def test_binary_events_may_straddle_windows(read, monkeypatch):
     header, schema, body = HISTORIES["binary"].split(b"\n", 2)
     monkeypatch.setattr(mapreduce, "MAX_EVENT", len(schema) + 2)
-    log = read(b"\n".join([header, schema, body * 50]))
+    events = io.BytesIO(body)
+    fastavro.schemaless_reader(events, json.loads(schema))  # the job is submitted only once
+    log = read(b"\n".join([header, schema, body + events.read() * 49]))
     assert (log.partial, log.task_attempts) == (False, 200)
 
 
 @pytest.mark.parametrize("kind", ["Event", {"type": "array", "items": "null"}])
 def test_a_schema_that_could_decode_for_ever_is_refused(read, kind):
-    schema = {"type": "record", "name": "Event", "fields": [{"name": "type", "type": kind}]}
+    schema = {"type": "record", "name": "Event", "fields": [{"name": n, "type": kind} for n in "ab"]}
     with pytest.raises(ReadError, match="damaged"):
         read(b"Avro-Binary\n" + json.dumps(schema).encode() + b"\n" + b"\xfe" * 8 + b"\x01")

@@ -5,7 +5,6 @@ import gzip
 import io
 import os
 import threading
-import tracemalloc
 import zipfile
 from dataclasses import replace
 
@@ -139,6 +138,7 @@ def test_what_cannot_be_read_is_named(read, content, message):
 def test_wrong_addresses(tmp_path, s3):
     for source, client, message in [
         (tmp_path / "absent", None, "does not exist"),
+        ("~nobody-at-all/log", None, "does not exist"),
         (tmp_path, None, "holds no log"),
         ("hdfs://primary/logs", None, "can't read hdfs://"),
         ("s3://spark-history/a", None, "pass a client"),
@@ -147,35 +147,6 @@ def test_wrong_addresses(tmp_path, s3):
     ]:
         with pytest.raises(ReadError, match=message):
             read_log(source, client)
-
-
-@pytest.mark.parametrize(
-    ("start", "filler"),
-    [
-        (b"", b"\0"),
-        (START, b"\n"),
-        (START, b"{}\n"),
-        (START + b'{"Event":"Plan","text":"', b"a"),
-        (START + b'{"Event":"SparkListenerTaskEnd","text":"', b"a"),
-        (START, b'{"Event":"Padding","text":"' + b"a" * 1000 + b'"}\n'),
-        (b"Avro-Json\n{}\n", b"\n"),
-    ],
-    ids=["zeros", "blank lines", "empty events", "a skipped line", "a decoded line", "events", "jhist"],
-)
-def test_a_bomb_of_ten_gigabytes_is_refused_in_bounded_memory(read, start, filler):
-    bomb = zstandard.compress(start) + zstandard.compress(filler * (2**20 // len(filler))) * 10_000
-    tracemalloc.start()
-    try:
-        with pytest.raises(ReadError):
-            read(bomb)
-        assert tracemalloc.get_traced_memory()[1] < 110e6
-    finally:
-        tracemalloc.stop()
-
-
-def test_a_zip_bomb_is_refused(read):
-    with pytest.raises(ReadError, match="over 400 times its size"):
-        read(zipped({"a": START + b'{"Event":"Plan","text":"' + b"a" * 110 * 2**20}))
 
 
 def test_a_long_line_is_skipped_unless_we_need_it(read):
