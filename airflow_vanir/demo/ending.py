@@ -1,6 +1,5 @@
 """How the demo ends: with the report and, if asked, with Airflow's own UI."""
 
-import json
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -19,8 +18,7 @@ def leave_report(home: AirflowHome, report: Path) -> None:
 def serve_until_interrupted(home: AirflowHome) -> None:
     say("\nStarting Airflow's UI…")
     with home.serve() as url, suppress(KeyboardInterrupt):
-        passwords = json.loads((home.path / "simple_auth_manager_passwords.json.generated").read_text())
-        say(f"Open {url}/plugin/vanir and log in as admin, with the password {passwords['admin']}", "bold")
+        say(f"Open {url}/plugin/vanir and log in as admin, with the password {home.admin_password}", "bold")
         say("Trigger the DAG vanir_demo for another night. Ctrl-C stops Airflow and throws it away.")
         while True:
             time.sleep(1)

@@ -1,5 +1,6 @@
 """A real Airflow in a folder of its own, which shares nothing with the user's."""
 
+import json
 import os
 import secrets
 import signal
@@ -52,6 +53,12 @@ class AirflowHome:
         inherited = {name: value for name, value in os.environ.items() if not is_setting(name)}
         programs = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
         return inherited | {"PATH": programs} | self.settings
+
+    @property
+    def admin_password(self) -> str:
+        """The API server makes one when it first starts."""
+        passwords = (self.path / "simple_auth_manager_passwords.json.generated").read_text()
+        return str(json.loads(passwords)["admin"])
 
     def create(self) -> None:
         self.dags.mkdir(parents=True, exist_ok=True)

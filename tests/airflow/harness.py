@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
@@ -10,6 +9,7 @@ from unittest.mock import patch
 import httpx
 
 from airflow_vanir import Advisor
+from tests.support import wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "dags_examples"
 FIRST_NIGHT = datetime(2026, 1, 1, tzinfo=UTC)
@@ -110,21 +110,12 @@ class InProcess:
         return Night(dag.test(logical_date=date, run_after=date, **options))
 
 
-def wait_for(condition, seconds=240):
-    give_up = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < give_up, "gave up waiting"
-        time.sleep(0.5)
-    return found
-
-
 class Api(httpx.Client):
     """Airflow's REST API, logged in; by default as the simple auth manager's admin."""
 
     def __init__(self, home, url, username="admin", password=None):
         super().__init__(base_url=url, timeout=60, trust_env=False)
-        passwords = home.path / "simple_auth_manager_passwords.json.generated"
-        login = {"username": username, "password": password or json.loads(passwords.read_text())[username]}
+        login = {"username": username, "password": password or home.admin_password}
         token = self.post("/auth/token", json=login).raise_for_status().json()["access_token"]
         self.headers["Authorization"] = f"Bearer {token}"
 

@@ -22,7 +22,8 @@ from airflow_vanir.platforms.deploy.hosts.base import Order
 from airflow_vanir.platforms.deploy.platform import BY_TIER_NAME
 from tests.airflow.harness import EXAMPLES, example
 from tests.fake_aws import fake_account
-from tests.platforms.deploy.support import TINY, Script, Shell, eventually, idle, leftovers, program
+from tests.platforms.deploy.support import TINY, Script, Shell, idle, leftovers, program
+from tests.support import wait_for
 
 SLEEP = "import time; open('busy', 'w').close(); time.sleep({})"
 
@@ -52,7 +53,7 @@ def test_the_deadline_never_kills_a_job(airflow, tmp_path):
 
 def test_killing_the_task_ends_the_cluster(airflow, tmp_path):
     def kill():
-        eventually(lambda: list(tmp_path.glob("*/busy")))
+        wait_for(lambda: list(tmp_path.glob("*/busy")))
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=kill, daemon=True).start()

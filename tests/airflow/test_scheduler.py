@@ -3,7 +3,8 @@
 from contextlib import closing
 
 from airflow_vanir import Advisor, Outcome, Phase
-from tests.airflow.harness import Api, wait_for
+from tests.airflow.harness import Api
+from tests.support import wait_for
 
 DAGS = '''
 import time

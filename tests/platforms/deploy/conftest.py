@@ -3,7 +3,8 @@ import pytest
 from airflow_vanir.platforms.deploy import DeployPlatform, LocalHosts
 from airflow_vanir.platforms.deploy.hosts.base import sweep
 from airflow_vanir.platforms.deploy.hosts.local import this_machine
-from tests.platforms.deploy.support import Script, Shell, eventually, leftovers, ssh_pool
+from tests.platforms.deploy.support import Script, Shell, leftovers, ssh_pool
+from tests.support import wait_for
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def work_dir(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nodes")
     yield folder
     try:
-        eventually(lambda: not leftovers(folder), 5)
+        wait_for(lambda: not leftovers(folder), 5)
     finally:
         sweep(this_machine(), str(folder), "*")
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from airflow_vanir import Advisor, InstanceType, Job, Nodes
 from airflow_vanir.platforms.deploy import Endpoint, Service, Spark, SshHosts
 from airflow_vanir.platforms.deploy.node import together, until
 from airflow_vanir.platforms.spark_conf import spark_conf
-from tests.support import free_port, require
+from tests.support import free_port, require, wait_for
 
 TINY = InstanceType("tiny", vcpus=1, memory_gib=0.25, usd_per_hour=0.01)
 LOOPBACK = ("127.0.0.1", "127.0.0.2", "127.0.0.3")
@@ -86,14 +85,6 @@ def leftovers(work_dir):
     return [*running(work_dir), *Path(work_dir).glob("vanir-*")]
 
 
-def eventually(condition, seconds=120):
-    give_up = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.05)
-    return found
-
-
 def tool(name):
     return require(
         shutil.which(name, path=f"{os.environ.get('VANIR_TEST_TOOLS', '')}:{os.environ['PATH']}"), name
@@ -123,7 +114,7 @@ def sshd(folder, host_key, authorized_key, addresses=("127.0.0.1",), port=None):
     command = [tool("sshd"), "-D", "-e", "-f", os.devnull, *(f"-o{setting}" for setting in settings)]
     with (folder / "sshd.log").open("w") as log, subprocess.Popen(command, stderr=log) as server:
         try:
-            eventually(lambda: (folder / "sshd.log").read_text().count("listening") == len(addresses), 30)
+            wait_for(lambda: (folder / "sshd.log").read_text().count("listening") == len(addresses), 30)
             yield port
         finally:
             server.terminate()

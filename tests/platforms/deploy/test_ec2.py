@@ -22,8 +22,8 @@ from airflow_vanir.platforms.deploy.hosts.local import this_machine
 from airflow_vanir.platforms.deploy.node import Node
 from airflow_vanir.platforms.deploy.services.release import INSTALL
 from tests.fake_aws import fake_account
-from tests.platforms.deploy.support import Shell, decide, eventually, sshd, tool
-from tests.support import free_port
+from tests.platforms.deploy.support import Shell, decide, sshd, tool
+from tests.support import free_port, wait_for
 
 CLUSTER = {"a": Nodes("m5.large", 2), "b": Nodes("m6g.xlarge", 1)}
 ORDER = Order("0123456789abcdef", "job", CLUSTER, {"a": Spark().packages, "b": ()})
@@ -120,7 +120,7 @@ def test_a_job_runs_on_a_machine_that_boots_with_the_keys_in_its_user_data(
     )
     with ThreadPoolExecutor() as pool:
         report = pool.submit(platform.run, decide(**CLUSTER))
-        config = boot_config(eventually(lambda: account.launches)[0])
+        config = boot_config(wait_for(lambda: account.launches)[0])
         (tmp_path / "host").touch(0o600)
         (tmp_path / "host").write_text(config["ssh_keys"]["ed25519_private"])
         with sshd(

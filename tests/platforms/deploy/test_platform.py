@@ -20,14 +20,15 @@ from airflow_vanir.platforms.deploy import DeployPlatform, LocalHosts, PaperJob,
 from airflow_vanir.platforms.deploy.hosts.base import cluster_id
 from airflow_vanir.platforms.deploy.hosts.local import this_machine
 from airflow_vanir.platforms.deploy.node import Node
-from tests.platforms.deploy.support import Script, Shell, Web, decide, eventually, leftovers, running
+from tests.platforms.deploy.support import Script, Shell, Web, decide, leftovers, running
+from tests.support import wait_for
 
 LONG_AGO = "print('java.lang.OutOfMemoryError', 300_000 * '.', sep='\\n', flush=True)"
 FOREVER = "import os, time; open('busy', 'w').close(); time.sleep(600)"
 
 
 def busy(work_dir):
-    return eventually(lambda: list(work_dir.glob("*/busy")))[0].parent
+    return wait_for(lambda: list(work_dir.glob("*/busy")))[0].parent
 
 
 @pytest.fixture
@@ -164,7 +165,7 @@ def test_a_job_may_outlive_a_node_but_not_a_tier(deploy, work_dir, caplog, lost,
         folder = busy(work_dir)
         for daemon in [process for process in running(work_dir) if "601" in process.cmdline()][:lost]:
             daemon.kill()
-        eventually(lambda: "ended with status -9" in caplog.text)
+        wait_for(lambda: "ended with status -9" in caplog.text)
         if outcome is Outcome.SUCCEEDED:
             (folder / "busy").unlink()
     assert report.result().outcome is outcome
@@ -206,7 +207,7 @@ DeployPlatform(Script({FOREVER!r}), hosts, services={{"a": Shell()}}).run(decide
 def test_nothing_outlives_a_worker_that_dies(worker, work_dir):
     assert len(running(work_dir)) == 3
     os.killpg(worker.pid, signal.SIGKILL)
-    eventually(lambda: not leftovers(work_dir))
+    wait_for(lambda: not leftovers(work_dir))
 
 
 def test_a_node_ends_itself_when_the_worker_falls_silent(work_dir):
@@ -214,7 +215,7 @@ def test_a_node_ends_itself_when_the_worker_falls_silent(work_dir):
     node.connect()
     node.call("open", node.folder, 3, None)
     node.start("daemon", ["sleep", 600])
-    eventually(lambda: not leftovers(work_dir))
+    wait_for(lambda: not leftovers(work_dir))
     with pytest.raises(VanirError, match="stopped answering"):
         node.check()
     node.close()
@@ -235,7 +236,7 @@ def test_cleanup_ends_orphans_and_nothing_else(worker, work_dir, capsys):
     for each in agents:
         each.kill()
     worker.kill()
-    eventually(lambda: len(list(work_dir.iterdir())) == 3 and cleanup("--dry-run").count("Would end") == 2)
+    wait_for(lambda: len(list(work_dir.iterdir())) == 3 and cleanup("--dry-run").count("Would end") == 2)
     assert running(work_dir) == daemons
     assert cleanup().count("Ended") == 2
     assert leftovers(work_dir) == [stranger]

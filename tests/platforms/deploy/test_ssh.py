@@ -13,7 +13,8 @@ from airflow_vanir import Outcome, VanirError
 from airflow_vanir.cli import main
 from airflow_vanir.platforms.deploy import SshHosts
 from airflow_vanir.platforms.deploy.node import BOOT, Node
-from tests.platforms.deploy.support import Script, Web, decide, eventually, leftovers, new_key
+from tests.platforms.deploy.support import Script, Web, decide, leftovers, new_key
+from tests.support import wait_for
 
 AWKWARD = ["$(touch x)", "`id`; 'a' \"b\" \\", "two\nlines", "é 🙂", "", "--help"]
 
@@ -44,10 +45,10 @@ def test_a_node_ends_when_its_connection_drops(deploy, ssh_hosts, work_dir):
     platform = deploy(Script("import time; open('busy', 'w').close(); time.sleep(600)"), ssh_hosts)
     with ThreadPoolExecutor() as pool:
         report = pool.submit(platform.run, decide(a=1))
-        eventually(lambda: list(work_dir.glob("*/busy")))
+        wait_for(lambda: list(work_dir.glob("*/busy")))
         (client,) = (child for child in psutil.Process().children() if child.name() == "ssh")
         client.kill()
-        eventually(lambda: not leftovers(work_dir))
+        wait_for(lambda: not leftovers(work_dir))
     assert report.result().outcome is Outcome.INTERRUPTED
 
 
