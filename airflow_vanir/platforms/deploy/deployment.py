@@ -12,7 +12,7 @@ from airflow_vanir.core.errors import PlatformError
 from airflow_vanir.core.run import Usage
 from airflow_vanir.platforms.deploy.diagnosis import MEMORY, JobFailed, diagnose
 from airflow_vanir.platforms.deploy.hosts.base import Hosts, Order
-from airflow_vanir.platforms.deploy.node import Machine, Node, NodeLost, Process, together
+from airflow_vanir.platforms.deploy.node import Machine, Node, NodeLost, Process, output, together
 from airflow_vanir.platforms.deploy.services.base import Endpoint, Group, Service
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,11 @@ class Deployment:
     def nodes(self) -> list[Node]:
         return [node for group in self.groups.values() for node in group.members]
 
+    @property
+    def workers(self) -> list[Node]:
+        """The nodes that are measured: all but the heads that run beside local nodes."""
+        return [node for group in self.groups.values() for node in group.nodes]
+
     def has(self, kind: type[Service]) -> bool:
         return any(isinstance(service, kind) for service in self.services.values())
 
@@ -58,7 +63,7 @@ class Deployment:
 
     def begin(self) -> None:
         """Marks the start of the job proper. What came before counts as start-up, and isn't sampled."""
-        self._ask_each([node for g in self.groups.values() for node in g.nodes], "begin", SAMPLE_SECONDS)
+        self._ask_each(self.workers, "begin", SAMPLE_SECONDS)
         self.began = time.monotonic()
 
     def follow(self, process: Process, begin_at: str | None = None) -> None:
@@ -120,7 +125,7 @@ class Deployment:
                 try:
                     node.check()
                 except PlatformError as error:
-                    log.warning("%s", "\n".join([str(error), *getattr(error, "__notes__", ())]))
+                    log.warning("%s\n%s", error, output(error))
                     self.down[node] = error
         for group in self.groups.values():
             down = [node for node in group.members if node in self.down]
@@ -141,7 +146,7 @@ class Deployment:
         return {tier: usage(group) for tier, group in self.groups.items()} if self.began else {}
 
     def killed_for_memory(self) -> bool:
-        return any(self._ask_each([n for g in self.groups.values() for n in g.nodes], "killed_for_memory"))
+        return any(self._ask_each(self.workers, "killed_for_memory"))
 
     def stop(self) -> None:
         together(lambda tier: self.services[tier].stop(self.groups[tier]), self.endpoints)

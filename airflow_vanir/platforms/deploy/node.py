@@ -237,6 +237,11 @@ def failure(process: Process, status: int) -> PlatformError:
     return error
 
 
+def output(error: Exception) -> str:
+    """What ``failure`` noted, if it made this error."""
+    return "\n".join(getattr(error, "__notes__", ()))
+
+
 def until(ready: Callable[[], object], seconds_between: float = POLL_SECONDS) -> None:
     """Waits on a node. It needs no time limit: when the deployer gives up, calls to the node raise."""
     while not ready():

@@ -18,7 +18,7 @@ from airflow_vanir.platforms.deploy.deployment import Deployment
 from airflow_vanir.platforms.deploy.diagnosis import JobFailed, diagnose
 from airflow_vanir.platforms.deploy.hosts.base import Hosts, Order, cluster_id
 from airflow_vanir.platforms.deploy.hosts.local import LocalHosts
-from airflow_vanir.platforms.deploy.node import NodeLost
+from airflow_vanir.platforms.deploy.node import NodeLost, output
 from airflow_vanir.platforms.deploy.services.base import Service
 from airflow_vanir.platforms.deploy.services.cassandra import Cassandra
 from airflow_vanir.platforms.deploy.services.hdfs import Hdfs
@@ -102,7 +102,7 @@ class DeployPlatform:
             input_bytes = _watched(job, partial(deployment.check, strict=False))
             outcome, detail = Outcome.SUCCEEDED, "; ".join(map(str, deployment.down.values()))
         except (PlatformError, OSError) as error:
-            log.error("%s", "\n".join([str(error), *getattr(error, "__notes__", ())]))
+            log.error("%s\n%s", error, output(error))
             outcome, detail = _outcome(deployment, error), str(error)
         finished = time.monotonic()
         return Report(
@@ -133,7 +133,7 @@ def _outcome(deployment: Deployment, error: Exception) -> Outcome:
     if deployment.ended:
         return Outcome.INTERRUPTED
     diagnosis = error.outcome if isinstance(error, JobFailed) else None
-    last_words = [note for down in deployment.down.values() for note in getattr(down, "__notes__", ())]
+    last_words = map(output, deployment.down.values())
     if Outcome.OUT_OF_MEMORY in (diagnosis, *map(diagnose, last_words)) or deployment.killed_for_memory():
         return Outcome.OUT_OF_MEMORY
     if not deployment.endpoints:

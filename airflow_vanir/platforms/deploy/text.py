@@ -34,9 +34,8 @@ def properties(settings: Mapping[str, object]) -> str:
     """A Java properties file, in which every character that could mean something is escaped."""
 
     def escaped(text: str) -> str:
-        units = map(
-            chr, array("H", text.encode("utf-16"))[1:]
-        )  # Java's characters, after the byte order mark
+        # Java's characters, after the byte order mark.
+        units = map(chr, array("H", text.encode("utf-16", "surrogatepass"))[1:])
         return "".join(unit if _BARE.match(unit) else f"\\u{ord(unit):04x}" for unit in units)
 
     def spelled(value: object) -> str:

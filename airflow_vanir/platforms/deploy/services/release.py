@@ -39,16 +39,6 @@ class Release:
         """Unpacks it in the host's cache, once, and only if the checksum is right. Returns its folder."""
         home = f"{node.home}/.cache/airflow-vanir/{self.checksum[:16]}"
         url, program = f"{mirror.rstrip('/')}/{self.path}", f"sha{len(self.checksum) * 4}sum"
-        command = [
-            "sh",
-            "-c",
-            INSTALL,
-            "install",
-            url,
-            self.checksum,
-            program,
-            home,
-            f"{node.folder}/archive",
-        ]
-        node.run(f"installing {self.path}", command)
+        arguments = [url, self.checksum, program, home, f"{node.folder}/archive"]
+        node.run(f"installing {self.path}", ["sh", "-c", INSTALL, "install", *arguments])
         return home

@@ -108,6 +108,6 @@ def _port(deployment: Deployment) -> str:
 def input_bytes(report: str) -> int:
     """From the last line of hibench.report: type, date, time, input size, duration and two throughputs."""
     fields = ["", *report.strip().splitlines()][-1].split()
-    if len(fields) < 7 or not fields[3].isdecimal():
+    if len(fields) < 7 or not re.fullmatch(r"[0-9]{1,18}", fields[3]):
         raise PlatformError("hibench.report lists no successful run")
     return int(fields[3])
