@@ -9,7 +9,7 @@ from airflow_vanir.core.job import Job
 from airflow_vanir.core.run import Run
 from airflow_vanir.demo.nights import Night
 from airflow_vanir.ledger import Summary
-from airflow_vanir.ui.words import usd
+from airflow_vanir.ui.words import duration, share_saved, usd
 
 TIER_WIDTH = 18
 
@@ -21,7 +21,7 @@ class Printer:
 
     def introduce(self, about: str) -> None:
         deadline = self._job.deadline
-        limit = f"within {_clock(deadline.total_seconds())}" if deadline else "at most 10% slower"
+        limit = f"within {duration(deadline.total_seconds())}" if deadline else "at most 10% slower"
         self._console.print(about, style="bold")
         self._console.print(
             f"Today it runs on {describe(self._job.baseline)}. The aim: cheaper, and {limit}."
@@ -34,19 +34,18 @@ class Printer:
         for run in night.runs:
             tiers = [str(run.cluster[tier]) for tier in self._job.baseline]
             note = self._note(run)
-            cells = (_clock(run.seconds), usd(run.cost_usd), note, "red" if note else None)
+            cells = (duration(run.seconds), usd(run.cost_usd), note, "red" if note else None)
             self._row(str(night.number), run.phase, tiers, *cells)
 
     def total(self, nights: Sequence[Night], summary: Summary) -> None:
         spent, saved = summary.spent_usd, summary.saved_usd
-        share = f" ({abs(saved) / (spent + saved):.0%})" if spent + saved > 0 else ""
+        likely = f"{usd(summary.saved_usd_low)} to {usd(summary.saved_usd_high)}"
         label = " Simulated." if summary.simulated else ""
         succeeded = sum(night.succeeded for night in nights)
-        self._console.print(f"\n{succeeded} of {len(nights)} nights succeeded, for {usd(spent)}.")
+        cost = ", ".join(filter(None, [usd(spent), share_saved(saved, spent)]))
+        self._console.print(f"\n{succeeded} of {len(nights)} nights succeeded, for {cost}.")
         self._console.print(
-            f"{'Saved' if saved >= 0 else 'Lost'} about {usd(abs(saved))}{share} against the baseline, "
-            f"with every trial counted.{label}",
-            style="bold",
+            f"Saved about {usd(saved)} (likely {likely}), with every trial counted.{label}", style="bold"
         )
 
     def _note(self, run: Run) -> str:
@@ -59,9 +58,5 @@ class Printer:
     ) -> None:
         cluster = " ".join(f"{tier:<{TIER_WIDTH}}" for tier in tiers)
         self._console.print(
-            f"{night:>5}  {phase:<9} {cluster} {time:>7} {cost:>8}  {note}".rstrip(), style=style
+            f"{night:>5}  {phase:<9} {cluster} {time:>9} {cost:>8}  {note}".rstrip(), style=style
         )
-
-
-def _clock(seconds: float) -> str:
-    return "{}m{:02}s".format(*divmod(round(seconds), 60))

@@ -26,7 +26,7 @@ def test_the_demo_replays_runs_in_its_own_airflow_and_leaves_nothing_behind(tmp_
     shown = done.stderr
     assert done.returncode == 0, shown
     assert json.loads(done.stdout)["history"][0]["run"]["seconds"] == 600
-    assert re.search(r"1  baseline +16 × m5.xlarge +10m00s +\$0.51", shown)
+    assert re.search(r"1  baseline +16 × m5.xlarge +10.0 min +\$0.51", shown)
     assert "priced as m5.xlarge" in " ".join(shown.split())
     assert "5 of 5 nights succeeded" in shown
     assert "Saved about" in shown
