@@ -1,13 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv-oldest
+# The day after the oldest supported Airflow came out.
+OLDEST_DATE := 2025-09-26
+OLDEST_TESTS ?= tests/airflow tests/store tests/cli/test_demo.py --ignore tests/airflow/test_celery.py
 
-.PHONY: demo test lint
+# Most of what is installed is never imported, so Python compiles the rest on first use.
+INSTALL := -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := -m pytest -n 2 --dist loadfile
+export OMP_NUM_THREADS := 1
+
+.PHONY: demo test test-oldest lint environments dist constraints
 
 demo: .venv/.installed
 	$(BIN)/vanir demo
 
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+# The sdist's tests run against the wheel. With no index, pip fails if the wheel needs any version changed.
+test-oldest: dist $(OLDEST)/.installed
+	$(OLDEST)/bin/python $(INSTALL) --no-deps --force-reinstall dist/*.whl
+	$(OLDEST)/bin/python $(INSTALL) --no-index "$$(echo dist/*.whl)[amazon,postgres]"
+	rm -rf $(OLDEST)/sdist && mkdir $(OLDEST)/sdist
+	tar -xf dist/*.tar.gz -C $(OLDEST)/sdist --strip-components 1
+	cd $(OLDEST)/sdist && rm -r airflow_vanir *.egg-info && ../bin/python $(PYTEST) $(OLDEST_TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -15,13 +33,32 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+environments: .venv/.installed-dev $(OLDEST)/.installed
+
+dist: .venv/.installed-dev
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+
+# Needs uv. It keeps the pins that still fit; delete a file to renew them all.
+COMPILE := uv pip compile pyproject.toml --quiet --python-version 3.11 --no-annotate \
+	--custom-compile-command "make constraints"
+constraints:
+	$(COMPILE) --extra dev --output-file constraints.txt
+	$(COMPILE) --extra test --output-file constraints-oldest.txt \
+		--resolution lowest-direct --exclude-newer $(OLDEST_DATE) --no-emit-package pyspark
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable .
 	touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.installed
+
+$(OLDEST)/.installed: constraints-oldest.txt
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python $(INSTALL) --no-deps --requirement $<
+	touch $@

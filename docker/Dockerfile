@@ -8,7 +8,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends openjdk-17-jre-headless openssh-client \
     && rm -rf /var/lib/apt/lists/*
 USER airflow
-COPY --chown=airflow:0 pyproject.toml README.md /tmp/vanir/
+COPY --chown=airflow:0 pyproject.toml README.md LICENSE /tmp/vanir/
 COPY --chown=airflow:0 airflow_vanir /tmp/vanir/airflow_vanir
 RUN pip install --no-cache-dir "apache-airflow==${AIRFLOW_VERSION}" "/tmp/vanir[amazon,postgres]" \
     && rm -rf /tmp/vanir

@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -22,7 +23,10 @@ from tests.postgres import postgres  # noqa: F401
 
 # Airflow reads its settings once, on import, and test modules import it while they are collected.
 assert "airflow.settings" not in sys.modules, "Airflow was imported before its test home was set"
-HOME = AirflowHome(Path(tempfile.mkdtemp(prefix="vanir-airflow-")))
+HOME = AirflowHome(
+    Path(tempfile.mkdtemp(prefix="vanir-airflow-")),
+    {"AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0"},  # tests give different DAGs the same id
+)
 atexit.register(shutil.rmtree, HOME.path, ignore_errors=True)
 for name in list(filter(is_setting, os.environ)):
     del os.environ[name]
@@ -32,6 +36,11 @@ os.environ |= HOME.settings
 @pytest.fixture(scope="session")
 def blank_database():
     """A copy of Airflow's database, just migrated."""
+    from airflow.sdk.execution_time import supervisor
+
+    # Airflow 3.1.0 would build this anew for each task, which takes a second.
+    if not hasattr(supervisor.in_process_api_server, "cache_info"):
+        supervisor.in_process_api_server = cache(supervisor.in_process_api_server)
     HOME.create()
     yield shutil.copy(HOME.path / "airflow.db", HOME.path / "blank.db")
     # Left to Airflow's exit handler, closing this engine prints a traceback.
