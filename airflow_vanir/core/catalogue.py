@@ -78,14 +78,13 @@ def parse_family(family: str) -> Family | None:
 @cache
 def catalogue() -> Mapping[str, InstanceType]:
     """The built-in types by name, at the list prices of ``ec2.PRICED_ON``."""
-    types = [InstanceType(name, *facts) for name, facts in ec2.IRREGULAR.items()]
+    types = [_built_in(name, *facts, "x86_64") for name, facts in ec2.IRREGULAR.items()]
     for sizes, rates in ec2.RATES.items():
         for family, rate in (entry.split("=") for entry in rates.split()):
             gib = ec2.GIB_PER_VCPU.get(family, ec2.GIB_PER_VCPU[family[0]])
             arch = "arm64" if family[2:3] == "g" else "x86_64"
             types += [
-                InstanceType(f"{family}.{_size(n)}", n, n * gib, round(n * float(rate), 5), arch)
-                for n in sizes
+                _built_in(f"{family}.{_size(n)}", n, n * gib, round(n * float(rate), 5), arch) for n in sizes
             ]
     return {machine.name: machine for machine in reversed(types)}
 
@@ -93,15 +92,22 @@ def catalogue() -> Mapping[str, InstanceType]:
 def lookup(name: str, setting: str = "instance_type") -> InstanceType:
     if name not in catalogue():
         close = "".join(
-            f"did you mean {c!r}? If not, " for c in get_close_matches(name, catalogue(), 1, 0.75)
+            f"did you mean {c!r}? If not, " for c in get_close_matches(name.lower(), catalogue(), 1, 0.75)
         )
         raise SettingError.of(
             setting,
             name,
-            f"not in the catalogue; {close}describe it in the tier's instance_types as "
-            f"InstanceType({name!r}, vcpus=…, memory_gib=…, usd_per_hour=…)",
+            f"not in the catalogue; {close}give "
+            f"InstanceType({name!r}, vcpus=…, memory_gib=…, usd_per_hour=…) in place of the name",
         )
     return catalogue()[name]
+
+
+def _built_in(*facts: object) -> InstanceType:
+    """Unchecked, since the first DAG file that is parsed waits for all of them."""
+    machine = object.__new__(InstanceType)
+    vars(machine).update(zip(InstanceType.__dataclass_fields__, facts, strict=True))
+    return machine
 
 
 def _size(vcpus: int) -> str:

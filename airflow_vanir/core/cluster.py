@@ -10,9 +10,9 @@ from airflow_vanir.core.catalogue import InstanceType, lookup, shared
 MAX_NODES = 1_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Nodes:
-    """One tier's machines. Totals are over all of them.
+    """One tier's machines, by a catalogue name or an ``InstanceType``. Totals are over all of them.
 
     Nodes that come from Vanir carry their type's ``spec``, so that a stored run keeps its meaning after a
     price changes or a type is withdrawn. It plays no part in comparisons.
@@ -22,7 +22,17 @@ class Nodes:
     count: int
     spec: InstanceType | None = field(default=None, compare=False, repr=False)
 
+    def __init__(
+        self, instance_type: str | InstanceType, count: int, spec: InstanceType | None = None
+    ) -> None:
+        if isinstance(instance_type, InstanceType):
+            spec = instance_type
+            instance_type = spec.name
+        checks.assign(self, instance_type=instance_type, count=count, spec=spec)
+        self.__post_init__()
+
     def __post_init__(self) -> None:
+        """msgspec calls this without ``__init__``."""
         spec, name, count = self.spec, self.instance_type, self.count
         # A journal holds thousands, whose name was checked with their spec.
         plain = type(spec) is InstanceType and type(name) is str and name == spec.name

@@ -1,10 +1,11 @@
 import csv
 import re
+from dataclasses import replace
 
 import pytest
 
-from airflow_vanir import InstanceType
-from airflow_vanir.core.catalogue import catalogue
+from airflow_vanir import InstanceType, VanirError
+from airflow_vanir.core.catalogue import catalogue, lookup
 
 
 def test_known_types():
@@ -24,3 +25,12 @@ def test_the_catalogue_matches_the_published_prices(public_data):
         assert (ours.vcpus, ours.memory_gib) == (int(row["vcpus"]), float(row["memory_gib"])), ours
         assert ours.usd_per_hour == pytest.approx(float(row["usd_per_hour"]), rel=0.002), ours
         assert (ours.arch == "arm64") == (row["arch"] == "arm64"), ours
+
+
+def test_every_built_in_type_passes_the_checks():
+    assert all(repr(replace(machine)) == repr(machine) for machine in catalogue().values())
+
+
+def test_a_name_in_capitals_gets_a_suggestion():
+    with pytest.raises(VanirError, match=r"did you mean 'm5\.xlarge'"):
+        lookup("M5.XLARGE")

@@ -100,3 +100,9 @@ def test_describing_a_job_loads_nothing_heavy():
 def test_nodes_given_another_type_drop_the_old_ones_facts():
     nodes = Job("a", SPARK).baseline["spark"]
     assert replace(nodes, instance_type="r5.xlarge").memory_gib == 12 * 32
+
+
+def test_a_baseline_of_ones_own_type_needs_no_tier():
+    job = Job("etl", {"spark": Nodes(InstanceType("n2-standard-8", 8, 32, 0.39), 6)})
+    assert (job.baseline["spark"], job.baseline["spark"].vcpus) == (Nodes("n2-standard-8", 6), 48)
+    assert job.space["spark"].counts == {"n2-standard-8": range(2, 25)}

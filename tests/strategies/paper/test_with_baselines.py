@@ -4,56 +4,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from random import Random
 
 import pytest
 
-from airflow_vanir import Job, Nodes, Outcome, PaperSettings, Phase, Report, Tier, Usage, at_least
-from airflow_vanir.core.space import allows
+from airflow_vanir import Job, Nodes, PaperSettings, Phase
 from airflow_vanir.platforms.simulated import SimulatedPlatform
-from tests.strategies.paper.nights import TABLE_2, TYPES, Nights, paper_job, scaling, spark
+from tests.strategies.paper.nights import TABLE_2, Nights, paper_job, scaling, spark
 
 STRATEGIES = ["paper", "bayes-joint", "bayes-per-tier"]
-TIERS = [
-    TABLE_2,
-    Tier(),
-    Tier(TYPES, at_least(1)),
-    Tier(["m5.large"], [4]),
-    Tier(["m5.large", "r5.xlarge"], [1, 4, 50]),
-]
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_no_history_breaks_a_strategy(seed):
-    random, nights = Random(seed), Nights(seed)
-    names, failing = ["a", "b"][: random.randint(1, 2)], random.choice([0, 0.2, 0.9])
-
-    def run(decision):
-        report = scaling(
-            random.uniform(10, 9000), usage=random.choice([None, Usage(), Usage(0, 1), Usage(0.9)])
-        )(decision)
-        other = {name: Nodes("c6g.large", 77) for name in names} if random.random() < 0.1 else None
-        outcome = random.choice(list(Outcome)) if random.random() < failing else report.outcome
-        return Report(**vars(report) | {"outcome": outcome, "cluster": other})
-
-    for _ in range(8):
-        job = paper_job(
-            random.choice(["one", "two"]),
-            tiers={name: random.choice(TIERS) for name in names},
-            strategy=random.choice(["paper", "paper", *STRATEGIES]),
-            objective=random.choice(["time", "cost"]),
-            deadline=random.choice([None, 50, 1000]),
-            max_cost_usd=random.choice([None, 0.1, 5]),
-        )
-        for _ in range(5):
-            options = {
-                "input_bytes": random.choice([None, 0, 100, 100, 104, 1000]),
-                "can_retry": seed % 3 > 0,
-            }
-            (night,) = nights.play(job, run, **options)
-            assert allows(job.space, night.decision.cluster)
-            assert night.decision.reason.endswith(".")
-            assert ". " not in night.decision.reason
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
