@@ -12,10 +12,10 @@ from airflow_vanir.core.decision import Estimate
 from airflow_vanir.core.limits import NOISE, RECENT, growth, median_seconds, seconds_at
 from airflow_vanir.core.run import Run
 
-# In standard errors. A job leaves its baseline more readily after a slow night on it than after a quick
-# one, so the plain estimate overstates savings on average.
-CAUTION = 1.0
-RANGE = 2.0
+# In standard errors. A job may leave its baseline more readily after a slow night on it than after a quick
+# one, and the plain estimate then overstates savings on average.
+CAUTION = 0.5
+RANGE = 2.5
 GUESSED_REPEATS = 3  # for the range, ``NOISE`` counts as this many of the job's own repeats
 SLOW_NIGHT = math.log(1.3)  # however steady a job is, one night can be this slow,
 OUTVOTED = 3  # which matters until the median is of this many
