@@ -40,13 +40,15 @@ def one_year(runs):
 
 
 def fill(store, jobs, runs):
-    year = list(one_year(runs))
+    """The other jobs are copies of the first, under their own names."""
+    entries = []
+    for decision, report in one_year(runs):
+        decision = replace(decision, job_name="dag_0.size", origin=Origin("dag_0", "size"))
+        entries += [Asked(decision), Reported(decision.key, report, decision.decided_at)]
+    texts = [*map(encode, entries), encode(summarise(History().after(entries)))]
     for number in range(jobs):
-        name, entries = f"dag_{number}.size", []
-        for decision, report in year:
-            decision = replace(decision, job_name=name, origin=Origin(f"dag_{number}", "size"))
-            entries += [Asked(decision), Reported(decision.key, report, decision.decided_at)]
-        store.append(name, 0, list(map(encode, entries)), encode(summarise(History().after(entries))))
+        *journal, summary = (text.replace("dag_0", f"dag_{number}") for text in texts)
+        store.append(f"dag_{number}.size", 0, journal, summary)
 
 
 def measure(what, work, repeats, clock=time.perf_counter):
@@ -81,7 +83,15 @@ def commands(home):
         environment = home.environment | {"VANIR_STORE": home.store_url}
         subprocess.run(command, env=environment, cwd=home.path, check=True, capture_output=True)
 
-    for line, repeats in [("--help", 10), ("jobs", 3), ("export -o all.csv", 1), ("report -o all.html", 1)]:
+    for line, repeats in [
+        ("--help", 10),
+        ("jobs", 3),
+        ("show dag_0.size", 3),
+        ("explain dag_0.size", 3),
+        ("pause dag_0.size", 3),
+        ("export -o all.csv", 1),
+        ("report -o all.html", 1),
+    ]:
         measure(f"vanir {line}", lambda line=line: vanir(line), repeats)
     print(f"The report takes {(home.path / 'all.html').stat().st_size / 1e6:.1f} MB.")
 

@@ -1,9 +1,8 @@
 """``vanir export`` and ``report``: the ledger and the pages, as files."""
 
-import gc
+import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -28,21 +27,20 @@ def export(
 ) -> None:
     """Write the savings ledger as CSV or JSON."""
     from airflow_vanir.ui import export, terminal
-    from airflow_vanir.ui.views import Reader
+    from airflow_vanir.ui.bulk import BulkReader
 
     if output:
         check_writable("--output", output)
     wants_json = as_json or (output and output.suffix.lower() == ".json")
     chosen = checks.one_of("--format", kind or ("json" if wants_json else "csv"), export.Format)
-    reader = Reader(open_stores(store))
-    jobs = map(reader.job, terminal.progress(list(dict.fromkeys(names or reader.every_job()))))
-    with _bulk():
-        content = export.export(jobs, chosen).encode()
-    if output:
-        output.write_bytes(content)
-        terminal.say(f"Wrote {output}.")
-    else:
-        sys.stdout.buffer.write(content)
+    reader = BulkReader(partial(open_stores, store))
+    with export.export(reader, list(dict.fromkeys(names or reader.every_job())), chosen) as content:
+        if output:
+            with output.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            terminal.say(f"Wrote {output}.")
+        else:
+            shutil.copyfileobj(content, sys.stdout.buffer)
 
 
 @app.command()
@@ -56,22 +54,12 @@ def report(
 ) -> None:
     """Write the pages as one self-contained HTML file."""
     from airflow_vanir.ui import terminal, words
+    from airflow_vanir.ui.bulk import BulkReader
     from airflow_vanir.ui.report import write_report
 
     check_writable("--output", output)
-    with _bulk():
-        overview = write_report(open_stores(store), output, names or (), terminal.progress)
+    overview = write_report(BulkReader(partial(open_stores, store)), output, names or ())
     if as_json:
         terminal.print_json({"path": str(output.absolute()), "jobs": list(overview.jobs)})
     else:
         terminal.say(f"Wrote {output}, with {words.counted(len(overview.jobs), 'job')}.")
-
-
-@contextmanager
-def _bulk() -> Iterator[None]:
-    """Histories are millions of small objects with no cycles. Searching them for some takes half the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

@@ -122,8 +122,9 @@ def _in_order(table: pd.DataFrame, rows: Sequence[_Row]) -> list[tuple[_Row, lis
             waits[row.name] = [other.strip() for other in re.split(r"[+,;|]", row.after) if other.strip()]
         named[row.name] = row
     for row in rows:
-        if not all(other in named for other in waits[row.name]):
-            raise cell_error(table, row.line, "after", "name stages of this run, joined by +")
+        if unknown := [other for other in waits[row.name] if other not in named]:
+            way_out = f"there is no {unknown[0]!r:.60}; name stages of this run, joined by +"
+            raise cell_error(table, row.line, "after", way_out)
     try:
         return [(named[name], waits[name]) for name in TopologicalSorter(waits).static_order()]
     except CycleError as error:

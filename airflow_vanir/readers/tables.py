@@ -32,6 +32,7 @@ _END = "\N{END OF TEXT}"
 _WORD = re.compile(r"\w")
 _SUMS = frozenset({"total", "totals", "grand_total", "sum", "mean", "average"})
 _UNITS = frozenset({"", "n", "count", "ms", "s", "sec", "min", "h", "b", "bytes", "usd"})
+_SIGNS = {"pct": "% ", "usd": "$ "}  # which a column that names the unit may repeat
 _BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _GAPS = " '\N{RIGHT SINGLE QUOTATION MARK}"
@@ -82,7 +83,10 @@ def parse_table(path: str, file: IO[bytes], text: Collection[str] = ()) -> pd.Da
         lines, cells = _columns(path, [column_name(name) for name in header], body)
     except csv.Error as error:
         raise ReadError(f"{path}: {error}; check that each quote is closed") from None
-    cells |= {name: [cell.rstrip("% ") for cell in c] for name, c in cells.items() if name.endswith("_pct")}
+    for unit, sign in _SIGNS.items():
+        cells |= {
+            name: [cell.strip(sign) for cell in c] for name, c in cells.items() if unit in name.split("_")
+        }
     marks = _decimal_marks(cells, delimiter)
     parsed = {name: c if name in text else _parsed(c, marks[name]) for name, c in cells.items()}
     table = pd.DataFrame(parsed, index=pd.Index(lines, name="line"))

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from fastapi import Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response, StreamingResponse
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 
 from airflow_vanir.core.cluster import Nodes
@@ -115,11 +116,15 @@ def decision(visit: Visiting, name: str, number: int) -> Response:
 @app.get("/export.{kind}")
 def ledger(visit: Visiting, kind: Format, job: str | None = None, dag: str | None = None) -> Response:
     reader = visit.reader
-    jobs = map(reader.job, [job] if job else reader.every_job(dag))
     # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
-    start, media_type = ("\ufeff", "text/csv") if kind is Format.CSV else ("", "application/json")
-    attachment = {"Content-Disposition": f'attachment; filename="vanir-ledger.{kind}"'}
-    return Response(start + export(jobs, kind), headers=attachment, media_type=media_type)
+    encoding, media_type = ("utf-8-sig", "text/csv") if kind is Format.CSV else ("utf-8", "application/json")
+    file = export(reader, [job] if job else reader.every_job(dag), kind, encoding)
+    return StreamingResponse(
+        iter(partial(file.read, 2**20), b""),
+        headers={"Content-Disposition": f'attachment; filename="vanir-ledger.{kind}"'},
+        media_type=media_type,
+        background=BackgroundTask(file.close),
+    )
 
 
 @app.post("/jobs/{name}")

@@ -2,13 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from tempfile import TemporaryFile
+from typing import IO
 
 import msgspec
 
 from airflow_vanir.ledger import Line
-from airflow_vanir.ui.views import JobView, Row
+from airflow_vanir.ui.views import JobView, Reader, Row
 from airflow_vanir.ui.words import spelled
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # and their full-width forms
@@ -39,21 +41,44 @@ class Record(msgspec.Struct):
     estimated_baseline_seconds: float | None
     estimated_baseline_usd: float | None
     estimated_saved_usd: float
+    estimated_saved_usd_low: float
+    estimated_saved_usd_high: float
     simulated: bool
     reason: str
     detail: str
 
 
-def export(jobs: Iterable[JobView], kind: Format) -> str:
-    """The whole text at once, so that an error part of the way through leaves nothing that looks complete."""
-    records = (_record(job.name, row, row.line) for job in jobs for row in job.rows if row.line)
+def export(reader: Reader, names: Sequence[str], kind: Format, encoding: str = "utf-8") -> IO[bytes]:
+    """A temporary file to read and close. It is written whole first, so that an error part of the way
+    through leaves nothing that looks complete."""
+    file = io.TextIOWrapper(TemporaryFile(), encoding, newline="")  # noqa: SIM115
     if kind is Format.JSON:
-        return "[\n" + ",\n".join(msgspec.json.encode(record).decode() for record in records) + "\n]\n"
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(Record.__struct_fields__)
-    writer.writerows(map(_inert, msgspec.structs.astuple(record)) for record in records)
+        file.write("[")
+        for at, text in enumerate(filter(None, reader.each(_json_lines, names))):
+            file.write(f"{',' if at else ''}\n{text}")
+        file.write("\n]\n")
+    else:
+        file.write(_csv([Record.__struct_fields__]))
+        file.writelines(reader.each(_csv_lines, names))
+    file.seek(0)
+    return file.detach()
+
+
+def _json_lines(job: JobView) -> str:
+    return b",\n".join(map(msgspec.json.encode, _records(job))).decode()
+
+
+def _csv_lines(job: JobView) -> str:
+    return _csv(_inert(msgspec.structs.astuple(record)) for record in _records(job))
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     return text.getvalue()
+
+
+def _records(job: JobView) -> list[Record]:
+    return [_record(job.name, row, row.line) for row in job.rows if row.line]
 
 
 def _record(job: str, row: Row, line: Line) -> Record:
@@ -78,12 +103,14 @@ def _record(job: str, row: Row, line: Line) -> Record:
         estimated_baseline_seconds=line.baseline_seconds and round(line.baseline_seconds, 3),
         estimated_baseline_usd=line.baseline_usd and round(line.baseline_usd, 6),
         estimated_saved_usd=round(line.saved_usd, 6),
+        estimated_saved_usd_low=round(line.saved_usd_low, 6),
+        estimated_saved_usd_high=round(line.saved_usd_high, 6),
         simulated=run.simulated,
         reason=decision.reason,
         detail=run.detail,
     )
 
 
-def _inert(cell: object) -> object:
+def _inert(cells: Iterable[object]) -> list[object]:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
+    return [f"'{c}" if type(c) is str and c.lstrip().startswith(_FORMULA_STARTS) else c for c in cells]

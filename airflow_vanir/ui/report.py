@@ -1,38 +1,40 @@
 """Every page in one HTML file, which needs no server and no network."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from airflow_vanir.advisor import Advisor
 from airflow_vanir.ui.render import ASSETS, STATIC, Site, render
-from airflow_vanir.ui.stores import Stores
-from airflow_vanir.ui.views import Overview, Reader
+from airflow_vanir.ui.views import JobView, Overview, Reader
 
-# The jobs share this many decision pages, which keeps the file small enough to open.
-DECISION_PAGES = 600
-MIN_DECISION_PAGES = 3
+# These keep the file small enough to open.
+JOB_PAGES = 200
+DECISION_PAGES = 600  # shared among the jobs
 
 
-def write_report(
-    stores: Stores | Advisor,
-    path: Path,
-    names: Sequence[str] = (),
-    progress: Callable[[Sequence[str]], Iterable[str]] = iter,
-) -> Overview:
+def write_report(source: Reader | Advisor, path: Path, names: Sequence[str] = ()) -> Overview:
     """Writes the pages of the named jobs, or of all, and returns the overview that they start with."""
-    reader = Reader(stores)
+    reader = source if isinstance(source, Reader) else Reader(source)
     overview = reader.overview()
     if names:
-        overview = Overview({name: reader.job(name).summary for name in names}, overview.stores)
+        named = {name: overview.jobs.get(name) or reader.job(name).summary for name in names}
+        overview = replace(overview, jobs=named)
+    paged = list(overview.jobs)[:JOB_PAGES]
     html = render(
         "report.html",
         Site("#"),
         overview=overview,
-        jobs=map(reader.job, progress(list(overview.jobs))),
-        latest=max(MIN_DECISION_PAGES, DECISION_PAGES // max(1, len(overview.jobs))),
+        sheets=reader.each(partial(_sheets, set(paged)), paged),
+        paged=set(paged),
         assets={name: (STATIC / name).read_text(encoding="utf-8") for name in ASSETS},
         now=datetime.now(UTC),
     )
     path.write_text(html, encoding="utf-8")
     return overview
+
+
+def _sheets(paged: set[str], job: JobView) -> str:
+    return render("sheets.html", Site("#"), job=job, paged=paged, latest=DECISION_PAGES // len(paged))

@@ -23,9 +23,11 @@ _STYLES = {State.TROUBLE: "bold red", State.SETTLED: "green", State.LEARNING: "b
 _BARS = "▁▂▃▄▅▆▇█"
 
 
-def progress(names: Sequence[str]) -> Iterable[str]:
+def progress(texts: Iterable[str], jobs: int) -> Iterable[str]:
     console = Console(stderr=True)
-    return track(names, "Reading jobs", console=console, transient=True, disable=not console.is_terminal)
+    return track(
+        texts, "Reading jobs", jobs, console=console, transient=True, disable=not console.is_terminal
+    )
 
 
 def print_json(content: object) -> None:
@@ -55,6 +57,8 @@ def row_json(row: Row) -> dict[str, Any]:
             "estimated_baseline_seconds": line.baseline_seconds,
             "estimated_baseline_usd": line.baseline_usd,
             "estimated_saved_usd": line.saved_usd,
+            "estimated_saved_usd_low": line.saved_usd_low,
+            "estimated_saved_usd_high": line.saved_usd_high,
         }
     return content
 
@@ -122,7 +126,7 @@ def print_job(job: JobView, rows: Sequence[Row]) -> None:
             for row in rows
         ),
     )
-    say(_saving(summary))
+    say(f"{_saving(summary)} {words.thin_baseline(summary)}".rstrip())
     for control in job.history.controls:
         say(f"{words.when(control.at)}  {control.who} {words.order(control)}")
 
@@ -206,9 +210,10 @@ def _print_stop(stop: Control | None, only_on: Collection[str] = ()) -> None:
 
 def _saving(totals: Overview | Summary) -> str:
     share = words.share_saved(totals.saved_usd, totals.spent_usd)
+    notes = "; ".join(filter(None, (share, words.likely(totals.saved_usd_low, totals.saved_usd_high))))
     return (
         f"Net {'loss' if totals.saved_usd < 0 else 'saving'}, estimated: {words.usd(totals.saved_usd)}"
-        f"{share and f' ({share})'}.{' It includes simulated runs.' if totals.simulated else ''}"
+        f"{notes and f' ({notes})'}.{' It includes simulated runs.' if totals.simulated else ''}"
     )
 
 

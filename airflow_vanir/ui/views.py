@@ -1,7 +1,7 @@
 """What the pages, the report and the commands show, read from a store with one person's rights."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -36,6 +36,14 @@ class Overview:
     @property
     def saved_usd(self) -> float:
         return sum(job.saved_usd for job in self.jobs.values())
+
+    @property
+    def saved_usd_low(self) -> float:
+        return sum(job.saved_usd_low for job in self.jobs.values())
+
+    @property
+    def saved_usd_high(self) -> float:
+        return sum(job.saved_usd_high for job in self.jobs.values())
 
     @property
     def spent_usd(self) -> float:
@@ -162,6 +170,10 @@ class Reader:
             for number, (key, decision) in enumerate(history.decisions.items(), 1)
         ]
         return JobView(shown, source, summary.under(source.switch.order), history, rows)
+
+    def each(self, text_of: Callable[[JobView], str], names: Sequence[str]) -> Iterator[str]:
+        """One job at a time, since all of them together may not fit in memory."""
+        return map(text_of, map(self.job, names))
 
     def every_job(self, dag_id: str | None = None) -> list[str]:
         """For a file that must not look complete while a store is down."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from airflow_vanir.core.cluster import Cluster, describe
 from airflow_vanir.core.control import Action, Control
 from airflow_vanir.core.decision import Estimate, Limits, Origin
-from airflow_vanir.ledger import Line, Misses
+from airflow_vanir.ledger import Line, Misses, Summary
 
 UNKNOWN = "–"
 MINUS = "\N{MINUS SIGN}"
@@ -85,6 +85,18 @@ def share_saved(saved_usd: float, spent_usd: float) -> str:
         if share > 0.005
         else "level with baseline"
     )
+
+
+def likely(low_usd: float, high_usd: float) -> str:
+    low, high = usd(low_usd), usd(high_usd)
+    return "" if low == high else f"likely {low} to {high}"
+
+
+def thin_baseline(job: Summary) -> str:
+    times = {1: "once", 2: "twice"}.get(job.baseline_runs)
+    if times and likely(job.saved_usd_low, job.saved_usd_high):
+        return f"The baseline has run {times}. Pin it for a night to narrow this."
+    return ""
 
 
 def ranged(estimate: Estimate | None, unit: Callable[[float], str]) -> str:

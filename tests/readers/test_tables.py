@@ -161,3 +161,8 @@ def test_a_stage_table_of_two_runs_in_sequence(tmp_path):
 def test_a_wrong_stage_table(read, old, new, message):
     with pytest.raises(ReadError, match=message):
         read(STAGES.replace(old, new).encode(), "tez.csv")
+
+
+def test_a_cell_may_repeat_its_columns_unit(tmp_path):
+    (tmp_path / "runs.csv").write_text('cores,seconds,Cost (USD),cpu_pct\n8,60,"$1,200.50",50 %\n')
+    assert [(run.cost_usd, run.cpu) for run in read_runs(tmp_path / "runs.csv")] == [(1200.5, 0.5)]

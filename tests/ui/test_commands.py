@@ -175,6 +175,20 @@ def test_the_export_adds_up_and_its_text_is_inert(vanir, tmp_path):
     assert json.loads((tmp_path / "ledger.json").read_bytes()) == records
 
 
+def test_several_processes_write_what_one_does(vanir, store, monkeypatch, tmp_path):
+    def written():
+        vanir("report", "-o", tmp_path / "report.html")
+        return vanir("export"), (tmp_path / "report.html").read_text().partition("Written by")[0]
+
+    alone = written()
+    monkeypatch.setattr("airflow_vanir.ui.bulk.MANY_RUNS", 0)
+    assert written() == alone
+    journals = Advisor(store).store
+    journals.append("shared", len(journals.read("shared")), ["damaged"])
+    assert "damaged record" in vanir("export", "-o", tmp_path / "ledger.csv")
+    assert not (tmp_path / "ledger.csv").exists()
+
+
 def test_report_writes_the_jobs_that_are_named(vanir, tmp_path):
     path = tmp_path / "report.html"
     assert vanir("report", "script", "-o", path, "--json") == {"path": str(path), "jobs": ["script"]}

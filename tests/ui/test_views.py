@@ -34,7 +34,7 @@ def test_a_peer_is_named_only_to_those_who_may_see_it(store):
         return (
             render("job.html", site, job=job, page=1, may_steer=False, error=None)
             + render("decision.html", site, job=job, row=job.rows[-1])
-            + export([job], Format.CSV)
+            + export(reader, [job.name], Format.CSV).read().decode()
         )
 
     assert 'href="/vanir/jobs/secret.size"' in everything_shown(Reader(nights.advisor))
@@ -90,6 +90,14 @@ def test_every_page_of_an_untidy_history_renders(tmp_path):
     assert "Pin this" in render("job.html", Site("", "token"), job=view, page=9, may_steer=True, error=None)
 
 
+def test_a_report_of_very_many_jobs_lists_all_and_has_no_dead_link(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("airflow_vanir.ui.report.JOB_PAGES", 2)
+    write_report(Advisor(store), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert (page.count("<tr data-state"), "Only the first 2 jobs" in page) == (4, True)
+    assert set(re.findall('href="#(/[^"]*)"', page)) <= set(re.findall('id="(/[^"]*)"', page))
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -100,6 +108,8 @@ def test_every_page_of_an_untidy_history_renders(tmp_path):
         (words.duration(-600), "\N{MINUS SIGN}10.0 min"),
         (words.size(0), "0 B"),
         (words.size(3 * 2**29), "1.5 GiB"),
+        (words.likely(-1, 20), "likely \N{MINUS SIGN}$1.00 to $20.00"),
+        (words.likely(3, 3.001), ""),
         (words.share_saved(25, 75), "25% below baseline"),
         (words.share_saved(-10, 110), "10% above baseline"),
         (words.share_saved(-10, 10), ""),
