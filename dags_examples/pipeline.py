@@ -15,7 +15,8 @@ STAGES = {"prepare": Nodes("m5.xlarge", 8), "train": Nodes("m5.2xlarge", 10), "s
 
 
 @task
-def stage(spark_conf):
+def stage(nodes, spark_conf):
+    print("launch", nodes["count"], nodes["instance_type"])
     print("spark-submit", *(f"--conf {key}={value}" for key, value in spark_conf.items()))
 
 
@@ -29,5 +30,6 @@ def measure(decision):
 with DAG("pipeline", schedule="@daily", start_date=datetime(2026, 1, 1, tzinfo=UTC)) as dag:
     size = VanirOptimizeOperator(task_id="size", baseline=STAGES, deadline=timedelta(minutes=25))
     metrics = measure(size.output)
-    chain(*(stage.override(task_id=name)(size.spark_conf_for(name)) for name in STAGES), metrics)
+    stages = [stage.override(task_id=t)(size.cluster[t], size.spark_conf_for(t)) for t in STAGES]
+    chain(*stages, metrics)
     VanirReportOperator(task_id="report", decision=size.output, metrics=metrics)

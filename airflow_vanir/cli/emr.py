@@ -52,7 +52,7 @@ def advise(
     limits = {"deadline": timedelta(minutes=minutes)} if minutes else {}
     sizing = Sizing(allow_arm=allow_arm, discount=discount, limits=limits)
     body, aws = _read(request), _aws(region, profile)
-    advisor = open_advisor(store) if job else Advisor(MemoryStore())
+    advisor = open_advisor(store, job) if job else Advisor(MemoryStore())
     try:
         planned = plan(checks.name("--job", job or "request"), body, sizing, aws, advisor.store)
     except UnsizableError as error:
@@ -79,7 +79,7 @@ def import_emr(
     from airflow_vanir.platforms.emr.sizing import Sizing
 
     sizing, aws = Sizing(discount=discount), _aws(region, profile)
-    done = import_clusters(open_advisor(store), aws, checks.name("--job", job), name, days, sizing)
+    done = import_clusters(open_advisor(store, job), aws, checks.name("--job", job), name, days, sizing)
     skipped = [f"Skipped {cluster}: {why}." for cluster, why in done.skipped.items()]
     total = f"Imported {done.new} runs into {job}; {done.known} were there already."
     typer.echo(json.dumps(vars(done), indent=2) if as_json else "\n".join([*done.notes, *skipped, total]))

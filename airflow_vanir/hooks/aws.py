@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_vanir.core.errors import PlatformError
 from airflow_vanir.hooks import lookup
-from airflow_vanir.platforms.emr.aws import Aws, Json
+
+if TYPE_CHECKING:
+    from airflow_vanir.platforms.emr.aws import Aws
 
 DEFAULT_AWS_CONN_ID = "aws_default"
 DEFAULT_EMR_CONN_ID = "emr_default"
@@ -19,10 +21,12 @@ class AwsAccess:
     aws_conn_id: str | None = DEFAULT_AWS_CONN_ID
     region_name: str | None = None
     verify: bool | str | None = None
-    botocore_config: Json | None = None
+    botocore_config: dict[str, Any] | None = None
 
-    def open(self) -> Aws:
+    def open(self) -> "Aws":
         """Looks the connection up now: clients may be made on threads that can't use Airflow's task API."""
+        from airflow_vanir.platforms.emr.aws import Aws
+
         try:
             from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
             from airflow.providers.amazon.aws.utils.connection_wrapper import AwsConnectionWrapper
@@ -50,7 +54,7 @@ class AwsAccess:
         return Aws(client)
 
 
-def emr_defaults(emr_conn_id: str | None) -> Json:
+def emr_defaults(emr_conn_id: str | None) -> dict[str, Any]:
     """The request in an EMR connection, which ``job_flow_overrides`` replaces key by key at the top level."""
     connection = lookup.connection(emr_conn_id) if emr_conn_id else None
     return dict(connection.extra_dejson) if connection else {}

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from uuid import uuid4
 
-from airflow.providers.common.compat.sdk import Variable
+from airflow.sdk import Variable
 
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.hooks import lookup
@@ -19,6 +19,7 @@ from airflow_vanir.store import Store, open_store
 log = logging.getLogger(__name__)
 
 VARIABLE = "vanir_store"
+USED = "vanir_store."  # and the id of any other connection that a task has used, so that the pages find it
 IN_CONNECTION = "connection"
 WAIT_SECONDS = 15
 _ID_JOURNAL = "#id"  # no job can have this name
@@ -54,7 +55,7 @@ def embedded_store() -> Store:
     late = StoreError(f"{path} did not answer within {WAIT_SECONDS} s")
     if expected is None:
         if lookup.supervised():
-            _remember(within(WAIT_SECONDS, lambda: _claim(store), late))
+            _remember(VARIABLE, within(WAIT_SECONDS, lambda: _claim(store), late))
     elif within(WAIT_SECONDS, lambda: path.exists() and store.read(_ID_JOURNAL), late) != [expected]:
         raise StoreError(
             f"{path} is missing or is not the file that earlier tasks used, as happens when workers don't "
@@ -64,15 +65,15 @@ def embedded_store() -> Store:
     return store
 
 
-def note_connection() -> None:
-    """Records that the history is behind the default connection. Trouble here doesn't keep it from use."""
+def note_connection(key: str) -> None:
+    """Records in this Variable that a connection holds history. Trouble here doesn't keep it from use."""
     try:
-        if lookup.supervised() and (before := lookup.variable(VARIABLE)) != IN_CONNECTION:
-            _remember(IN_CONNECTION)
+        if lookup.supervised() and (before := lookup.variable(key)) != IN_CONNECTION:
+            _remember(key, IN_CONNECTION)
             if before:
                 log.warning("History now goes to vanir_default. Earlier runs stay in AIRFLOW_HOME/vanir.db.")
     except Exception:
-        log.warning("Could not set the Airflow Variable %s.", VARIABLE, exc_info=True)
+        log.warning("Could not set the Airflow Variable %s.", key, exc_info=True)
 
 
 def _url(path: Path) -> str:
@@ -87,9 +88,9 @@ def _claim(store: Store) -> str:
     return store.read(_ID_JOURNAL)[0]
 
 
-def _remember(where: str) -> None:
+def _remember(key: str, where: str) -> None:
     try:
-        Variable.set(VARIABLE, where, description="Where Vanir keeps its history. Set by Vanir.")
+        Variable.set(key, where, description="Where Vanir keeps its history. Set by Vanir.")
     except Exception:
-        if lookup.variable(VARIABLE) != where:  # else another first task got in just before
+        if lookup.variable(key) != where:  # else another first task got in just before
             raise

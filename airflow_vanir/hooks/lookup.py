@@ -3,8 +3,9 @@
 import sys
 from typing import Any
 
-from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook, Variable
+from airflow.sdk import BaseHook, Variable
 
+from airflow_vanir.compat import AirflowNotFoundException
 from airflow_vanir.core.errors import StoreError
 
 

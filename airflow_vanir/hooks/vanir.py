@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
-from airflow.providers.common.compat.sdk import BaseHook
+from airflow.sdk import BaseHook
 
 from airflow_vanir.core.errors import SettingError, VanirError
 from airflow_vanir.hooks import embedded, lookup
@@ -45,13 +45,12 @@ class VanirHook(BaseHook):
     def get_conn(self, *, read_once: bool = False) -> "Advisor":
         """Raises a ``VanirError`` if there is no store that is safe to use.
 
-        :param read_once: for one decision. A store on S3 then doesn't fetch an object twice.
+        :param read_once: for one task. A store on S3 then doesn't fetch an object twice.
         """
         from airflow_vanir.advisor import Advisor
 
-        default = self.vanir_conn_id == DEFAULT_CONN_ID
         connection = lookup.connection(self.vanir_conn_id)
-        if connection is None and default:
+        if connection is None and self.vanir_conn_id == DEFAULT_CONN_ID:
             return Advisor(embedded.embedded_store())
         if connection is None:
             raise SettingError.of(
@@ -62,8 +61,8 @@ class VanirHook(BaseHook):
         advisor = Advisor(
             _s3_store(url, extras, read_once) if url.startswith("s3://") else url, **_advisor_settings(extras)
         )
-        if default:
-            embedded.note_connection()
+        default = self.vanir_conn_id == DEFAULT_CONN_ID
+        embedded.note_connection(embedded.VARIABLE if default else embedded.USED + self.vanir_conn_id)
         return advisor
 
     def test_connection(self) -> tuple[bool, str]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowTaskTimeout, BaseOperator, conf
+from airflow.sdk import BaseOperator
 
+from airflow_vanir.compat import AirflowTaskTimeout, conf
 from airflow_vanir.core.decision import Decision
 from airflow_vanir.core.errors import VanirError
 from airflow_vanir.core.run import Report
@@ -42,6 +44,7 @@ class VanirOperator(BaseOperator):
     operator_extra_links = (VanirDecisionLink(),)
     # Templated fields that only Vanir needs. One that can't be rendered is logged, and becomes None.
     forgiving_fields: Sequence[str] = ()
+    reads_once = True  # False for a task that makes many decisions, and must see an order given meanwhile
 
     def __init__(self, *, vanir_conn_id: str = DEFAULT_CONN_ID, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -63,23 +66,24 @@ class VanirOperator(BaseOperator):
             self.log.error("Going on without %s, which could not be rendered: %s", field, error)
             return None
 
-    def open_advisor(self) -> "Advisor":
-        return VanirHook(self.vanir_conn_id).get_conn()
+    @cached_property
+    def advisor(self) -> "Advisor":
+        """One for all of a task's work, so that the history is read once."""
+        return VanirHook(self.vanir_conn_id).get_conn(read_once=self.reads_once)
 
     def record(self, context: "Context", decision: Decision, report: Report) -> dict[str, Any]:
         """Every report passes through here. It never raises: what it returns says how the store took it."""
         try:
             if not decision.cluster:
                 raise VanirError("its request could not be sized")
-            advisor = self.open_advisor()
-            report = run = advisor.report(decision, report)
+            run = self.advisor.report(decision, report)
         except TROUBLE as error:
             self.log.info("%s", wording.result(decision, report))
             return self.unrecorded(context, decision, report, error)
         self.log.info("%s", wording.result(decision, run))
         result = self._push_result(context, xcoms.result(decision, run, None))
         with self.shielded("Vanir's metrics were not sent"):
-            emit_run(advisor, run)
+            emit_run(self.advisor, run)
         return result
 
     def unrecorded(

@@ -28,6 +28,8 @@ class VanirBenchmarkOperator(PlatformOperator):
     :param max_runs: stop after this many runs, even if the phase is not over.
     """
 
+    reads_once = False
+
     def __init__(self, *, max_runs: int = 50, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.max_runs = checks.whole("max_runs", max_runs, 1)
@@ -62,7 +64,7 @@ class VanirBenchmarkOperator(PlatformOperator):
         try:
             self.require_plan()
             step = partial(
-                self.open_advisor().next_benchmark,
+                self.advisor.next_benchmark,
                 self.renamed(self.job),
                 context["ti"].run_id,
                 self.known_input_bytes(),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.definitions.xcom_arg import PlainXComArg
 from jinja2 import TemplateNotFound
@@ -13,14 +13,15 @@ from jinja2 import TemplateNotFound
 from airflow_vanir.core.errors import SettingError
 from airflow_vanir.hooks.aws import AwsAccess, emr_defaults
 from airflow_vanir.operators import tasks, wording
-from airflow_vanir.platforms.emr.aws import Json
-from airflow_vanir.platforms.emr.request import typed
 from airflow_vanir.platforms.emr.sizing import Sizing
+
+if TYPE_CHECKING:
+    from airflow_vanir.platforms.emr.aws import Json
 
 log = logging.getLogger(__name__)
 
 CHANGES = "job_flow_changes"  # from the sizing task: the edits for each try of the create task
-RETRIES = "vanir_retries"  # from the create task: how many times it has run again on one decision
+RERUN = "vanir_rerun"  # from a later try of the create task: its number, and its retries on this decision
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,33 +38,33 @@ class JobFlow:
         if not (isinstance(given, Mapping | str) or hasattr(given, "resolve") or callable(given)):
             raise SettingError.of("job_flow_overrides", type(given), "give a dict, a template or an XComArg")
 
-    def rendered(self, task: Any, context: Mapping[str, Any]) -> Json:
+    def rendered(self, task: Any, context: Mapping[str, Any]) -> "Json":
         environment, given = _environment(task), self.overrides
         if callable(given):
             given = given(context=context, jinja_env=environment)
-        request = typed(_render(given, context, environment))
+        request = _typed(_render(given, context, environment))
         if not isinstance(request, dict):
             raise SettingError.of("job_flow_overrides", type(request), "it must render as a dict, or as JSON")
         return request
 
-    def defaults(self, task: Any, context: Mapping[str, Any]) -> Json:
+    def defaults(self, task: Any, context: Mapping[str, Any]) -> "Json":
         conn_id = _setting(task, context, "emr_conn_id", self.emr_conn_id)
-        request: Json = typed(emr_defaults(conn_id))
+        request: Json = _typed(emr_defaults(conn_id))
         return request
 
-    def whole(self, task: Any, context: Mapping[str, Any]) -> Json:
+    def whole(self, task: Any, context: Mapping[str, Any]) -> "Json":
         return self.defaults(task, context) | self.rendered(task, context)
 
     def aws_access(self, task: Any, context: Mapping[str, Any]) -> AwsAccess:
         own = {field.name: getattr(self.access, field.name) for field in fields(AwsAccess)}
         return AwsAccess(**{name: _setting(task, context, name, value) for name, value in own.items()})
 
-    def later_steps(self, task: Any, context: Mapping[str, Any]) -> list[Json]:
+    def later_steps(self, task: Any, context: Mapping[str, Any]) -> "list[Json]":
         """What can be known now of the steps that tasks downstream will add."""
         environment, found = _environment(task), []
         for adder in step_adders(task):
             steps = _render(tasks.argument(adder, "steps"), context, environment, lenient=True)
-            steps = typed({"Steps": steps})["Steps"]
+            steps = _typed({"Steps": steps})["Steps"]
             found += [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
         return found
 
@@ -78,15 +79,25 @@ class JobFlowArg(PlainXComArg):
         overrides = task.emr.rendered(task, context)
         try:
             pushed = super().resolve(context)
-            retries = max(context["ti"].try_number - pushed["attempt"], 0)
+            ti = context["ti"]
+            retries = _retries(ti, pushed["attempt"])
             edits = [Edit(*edit) for edit in pushed["tries"][min(retries, len(pushed["tries"]) - 1)]]
-            if retries:
-                context["ti"].xcom_push(RETRIES, retries)
+            if ti.try_number > 1:
+                ti.xcom_push(RERUN, {"try_number": ti.try_number, "retries": retries})
             sized = applied(task.emr.defaults(task, context) | overrides, edits) if edits else overrides
         except Exception as error:
             log.error("The request runs unchanged: %s", wording.cause(error))
             return overrides
         return overrides | {edit.path[0]: sized[f"{edit.path[0]}"] for edit in edits}
+
+
+def _retries(ti: Any, attempt: int) -> int:
+    """The create task's earlier tries on this decision.
+
+    A later decision comes of a clear, at which Airflow adds the tries so far to ``max_tries``.
+    """
+    on_earlier_decisions = ti.max_tries - (ti.task.retries or 0) if attempt > 1 else 0
+    return int(max(ti.try_number - 1 - on_earlier_decisions, 0))
 
 
 def create_task(task: Any) -> Any | None:
@@ -123,6 +134,12 @@ def on_its_cluster(task: Any) -> list[Any]:
 
 def step_adders(task: Any) -> list[Any]:
     return [later for later in on_its_cluster(task) if "steps" in later.template_fields]
+
+
+def _typed(request: Any) -> Any:
+    from airflow_vanir.platforms.emr.request import typed  # parsing a DAG has no need of it
+
+    return typed(request)
 
 
 def _environment(task: Any) -> Any:

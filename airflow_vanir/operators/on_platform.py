@@ -5,15 +5,16 @@ from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowTaskTimeout, XComArg
+from airflow.sdk import XComArg
 
+from airflow_vanir.compat import AirflowTaskTimeout
 from airflow_vanir.core import checks
 from airflow_vanir.core.decision import Decision
 from airflow_vanir.core.errors import PlatformError, SettingError
 from airflow_vanir.core.run import Outcome, Report
 from airflow_vanir.operators.sizing import SizingOperator
 from airflow_vanir.platforms import Platform
-from airflow_vanir.platforms.emr.launched import POLL_SECONDS
+from airflow_vanir.platforms.emr import POLL_SECONDS
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

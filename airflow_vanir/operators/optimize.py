@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_vanir.core.decision import Decision
 from airflow_vanir.core.errors import SettingError
 from airflow_vanir.core.run import Report
-from airflow_vanir.operators import tasks, waits, xcoms
+from airflow_vanir.operators import tasks, xcoms
 from airflow_vanir.operators.job_flow import CHANGES, JobFlow, JobFlowArg, create_task
 from airflow_vanir.operators.report import VanirReportOperator
 from airflow_vanir.operators.sizing import SizingOperator
@@ -35,6 +35,8 @@ class VanirOptimizeOperator(SizingOperator):
         plan = self.plan_request(context, self.emr) if self.emr else None
         if plan:
             self._keep_within_waits()
+        with self.shielded("The tasks downstream could not be looked at"):
+            self._suit_takers()
         decision = self.ask(context, self.job, can_retry=False)
         if self.emr:
             with self.shielded("The request runs unchanged"):
@@ -57,23 +59,41 @@ class VanirOptimizeOperator(SizingOperator):
                     return tasks.timed(context, task, decision)
         return None
 
+    def _suit_takers(self) -> None:
+        """What is chosen must be what runs, or the savings would be of clusters that never ran."""
+        from airflow_vanir.operators import executors
+
+        if self.emr:
+            if not any(CHANGES in tasks.keys_taken(t, self) for t in self.get_flat_relatives(upstream=False)):
+                self.log.warning("No task takes job_flow: give it to the create task as job_flow_overrides.")
+        elif submitters := executors.submitters(self):
+            self.log.info("No task takes the cluster, so types change only where tiers names them.")
+            self.job = executors.on_own_types(self.job)
+            for task in submitters:
+                if own := ", ".join(executors.own_counts(task)):
+                    self.log.error("Only advice is given until %s no longer sets %s.", task.task_id, own)
+                    self.mode = "advise"
+
     def _keep_within_waits(self) -> None:
+        from airflow_vanir.operators import waits
         from airflow_vanir.platforms.emr.bounded import promptly
 
         job, self.job = self.job, replace(self.job, max_trials=0)
         with self.shielded("No trial is made, as the steps' wait could not be allowed for"):
             self.job = promptly(
-                partial(waits.within_waits, self, job, self.chooser, self.known_input_bytes())
+                partial(waits.within_waits, self, job, self.advisor, self.known_input_bytes())
             )
 
     def _push_changes(self, context: "Context", decision: Decision, plan: "Plan | None") -> None:
         from airflow_vanir.operators.stock_run import tries
+        from airflow_vanir.platforms.emr.strays import Likeness
 
         edits = [plan.edits(cluster) if plan else [] for cluster in tries(decision)]
         for edit in edits[0]:
             self.log.info("  %s", edit)
         plain = [[[list(edit.path), edit.old, edit.new] for edit in each] for each in edits]
-        context["ti"].xcom_push(CHANGES, {"attempt": decision.attempt, "tries": plain})
+        likeness = plan and list(Likeness.of(plan.site.request))
+        context["ti"].xcom_push(CHANGES, {"attempt": decision.attempt, "tries": plain, "likeness": likeness})
 
     def _recover_cluster(
         self, context: "Context", decision: Decision, emr: JobFlow, reporter: str
@@ -83,11 +103,12 @@ class VanirOptimizeOperator(SizingOperator):
 
         if not tasks.ended(context, reporter, decision):
             return None
-        run = StockRun(context, decision, self, emr.aws_access(self, context).open(), self.chooser)
+        run = StockRun(context, decision, self, emr.aws_access(self, context).open(), self.advisor)
+        run.release_strays()
         if not (cluster_id := run.cluster_id()):
             return run.unlaunched()
         if run.pending_adders() or not (launched := Launched(run.aws, cluster_id)).settled:
             return None
         # Tonight's job is waiting, and event logs can take minutes to read.
-        first, *_ = [self.chooser.report(*pair) for pair in run.reports(launched, read_logs=False)]
+        first, *_ = [self.advisor.report(*pair) for pair in run.reports(launched, read_logs=False)]
         return first

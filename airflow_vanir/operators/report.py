@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSkipException
+from airflow.sdk import BaseOperator
 
+from airflow_vanir.compat import AirflowFailException, AirflowSkipException
 from airflow_vanir.core import checks
 from airflow_vanir.core.decision import Decision
 from airflow_vanir.core.errors import SettingError, VanirError
@@ -16,7 +17,8 @@ from airflow_vanir.hooks.vanir import DEFAULT_CONN_ID
 from airflow_vanir.operators import job_flow, xcoms
 from airflow_vanir.operators import tasks as airflow_tasks
 from airflow_vanir.operators.base import FAILED_WAIT, TROUBLE, VanirOperator, is_deferrable, timed_out
-from airflow_vanir.platforms.emr.launched import POLL_SECONDS, Watch
+from airflow_vanir.operators.outputs import Output
+from airflow_vanir.platforms.emr import POLL_SECONDS
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -61,11 +63,11 @@ class VanirReportOperator(VanirOperator):
         if teardown:  # from the start, as a fail_fast DAG refuses all_done
             kwargs["trigger_rule"] = "all_done_setup_success"
         super().__init__(vanir_conn_id=vanir_conn_id or "", **{"trigger_rule": "all_done"} | kwargs)
-        if isinstance(decision, VanirOperator):
-            decision = decision.output
-        self.decision = decision
-        self.metrics = metrics
-        self.cluster_id = cluster_id
+        if isinstance(decision, Output | job_flow.JobFlowArg):
+            raise SettingError.of("decision", decision.key, f"give {decision.operator.task_id}.output")
+        self.decision = _output(decision)
+        self.metrics = _output(metrics)
+        self.cluster_id = _output(cluster_id)
         self.event_log = event_log
         self.deferrable = is_deferrable(deferrable)
         self.poll_seconds = checks.positive("poll_seconds", poll_seconds, 3600)
@@ -136,11 +138,13 @@ class VanirReportOperator(VanirOperator):
     def _measure_cluster(self, context: "Context", decision: Decision, asker: Any) -> tuple[Decision, Report]:
         """The decision comes back changed if the create task ran again, on another cluster."""
         from airflow_vanir.operators.stock_run import StockRun
+        from airflow_vanir.platforms.emr.launched import Watch
 
         access, advisor = self._access(context, asker), None
         with suppress(VanirError):  # recording will say why
-            advisor = self.open_advisor()
+            advisor = self.advisor
         run = StockRun(context, decision, asker, access.open(), advisor)
+        run.release_strays()
         cluster_id = run.cluster_id() if self.cluster_id in (None, "", "None") else self.cluster_id
         if not cluster_id:
             return decision, run.unlaunched() or Report(
@@ -180,7 +184,9 @@ class VanirReportOperator(VanirOperator):
             report = xcoms.with_metrics(self.metrics, report)
         if report is None:
             raise SettingError.of(
-                "tasks", self.tasks, "no finished task ran the job; name its tasks, or give metrics"
+                "tasks",
+                self.tasks,
+                f"no finished task ran the job; put {self.task_id} after the job's tasks, or give metrics",
             )
         if self.event_log:
             with self.shielded("Going on without the event log"):
@@ -213,3 +219,8 @@ class VanirReportOperator(VanirOperator):
             raise AirflowFailException(f"Passing on the failure of {', '.join(failed)}.")
         if any("skipped" in found for found in before.values()):
             raise AirflowSkipException("A task before this one was skipped.")
+
+
+def _output(given: Any) -> Any:
+    """A task stands for what it returns."""
+    return given.output if isinstance(given, BaseOperator) else given

@@ -121,7 +121,7 @@ class VanirRunOperator(PlatformOperator):
         if ti.try_number == 1 or plan is None:
             return None
         try:
-            history = promptly(partial(self.chooser.history, plan.job.name))
+            history = promptly(partial(self.advisor.history, plan.job.name))
         except VanirError:  # the platform still finds a live cluster by its name
             return None
         for earlier in unreported(history):

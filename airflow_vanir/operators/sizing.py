@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import XComArg
+from airflow.sdk import XComArg
 
 from airflow_vanir.core import checks
 from airflow_vanir.core.cluster import Cluster
@@ -18,23 +18,18 @@ from airflow_vanir.core.paper_settings import PaperSettings
 from airflow_vanir.core.run import Report
 from airflow_vanir.core.space import Tier
 from airflow_vanir.hooks.aws import DEFAULT_AWS_CONN_ID, DEFAULT_EMR_CONN_ID, AwsAccess
-from airflow_vanir.hooks.vanir import VanirHook
-from airflow_vanir.operators import wording, xcoms
+from airflow_vanir.operators import settings, wording, xcoms
 from airflow_vanir.operators.base import TROUBLE, VanirOperator
 from airflow_vanir.operators.job_flow import JobFlow
-from airflow_vanir.platforms.emr.sizing import Sizing
+from airflow_vanir.operators.outputs import Output
 from airflow_vanir.ui.metrics import emit_decision
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_vanir.advisor import Advisor
     from airflow_vanir.platforms.emr.plan import Plan
 
-MODES = ("apply", "advise")
 _SENSOR_MODES = ("poke", "reschedule")
-_LIMITS = ("objective", "deadline", "max_cost_usd", "miss_budget", "max_trials", "strategy", "paper")
-_MACHINES = ("baseline", "tiers", "prices", "fixed_usd_per_hour")
 
 
 class SizingOperator(VanirOperator):
@@ -82,7 +77,7 @@ class SizingOperator(VanirOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        settings = {
+        keywords = {
             "baseline": baseline,
             "tiers": tiers,
             "objective": objective,
@@ -95,7 +90,7 @@ class SizingOperator(VanirOperator):
             "prices": prices,
             "fixed_usd_per_hour": fixed_usd_per_hour,
         }
-        given = {name: value for name, value in settings.items() if value is not None}
+        given = {name: value for name, value in keywords.items() if value is not None}
         self.emr: JobFlow | None = None
         self._unplanned: BaseException | None = None
         self._has_baseline = True
@@ -104,58 +99,40 @@ class SizingOperator(VanirOperator):
                 raise SettingError.of(
                     "job_flow_overrides", None, "allow_arm and discount need an EMR request"
                 )
-            self.job = _job(job, given)
+            self.job = settings.job_of(job, given)
         else:
-            sizing = _sizing(job, given, allow_arm, discount)
+            sizing = settings.sizing_of(job, given, allow_arm, discount)
             self.emr = JobFlow(job_flow_overrides, sizing, AwsAccess(aws_conn_id, region_name), emr_conn_id)
             self.job = Job(**sizing.limits)  # until plan_request replaces it
             if self.is_being_wired:
                 XComArg.apply_upstream_relationship(self, job_flow_overrides)
         for_sensors = mode in _SENSOR_MODES and mode == kwargs.get("default_args", {}).get("mode")
-        self.mode = "apply" if for_sensors else checks.one_of("mode", mode, MODES)
+        self.mode = "apply" if for_sensors else checks.one_of("mode", mode, settings.MODES)
         self.job_name = job_name
         self.input_bytes = input_bytes
         self._named = job_name is not None
-        _check_literals(job_name, input_bytes)
+        settings.check_literals(job_name, input_bytes)
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """Airflow builds a mapped task only to run it, which is too late to find a wrong setting."""
-        given = {name: kwargs[name] for name in (*_MACHINES, *_LIMITS) if kwargs.get(name) is not None}
-        job, discount = kwargs.get("job"), kwargs.get("discount", 0.0)
-        if "job_flow_overrides" in kwargs or discount:
-            _sizing(job, given, kwargs.get("allow_arm", False), discount)
-        elif job is not None or "baseline" in given:
-            _job(job, given)
-        else:  # the machines may come with ``expand``
-            Job(**{name: given[name] for name in _LIMITS if name in given})
-        checks.one_of("mode", kwargs.get("mode", "apply"), MODES)
-        _check_literals(kwargs.get("job_name"), kwargs.get("input_bytes"))
+        settings.check_partial(kwargs)
         return super().partial(**kwargs)
 
-    @cached_property
-    def chooser(self) -> "Advisor":
-        """One advisor for all the work that leads to the decision, so that the history is read once."""
-        return VanirHook(self.vanir_conn_id).get_conn(read_once=True)
-
     @property
-    def cluster(self) -> "XComArg":
+    def cluster(self) -> Output:
         """``{tier: {"instance_type": …, "count": …}}``."""
-        return self.xcom_arg("cluster")
+        return self._output("cluster")
 
     @property
-    def spark_conf(self) -> "XComArg":
+    def spark_conf(self) -> Output:
         """For ``SparkSubmitOperator(conf=…)``: that of the tier named spark, or else of the first."""
-        return self.xcom_arg("spark_conf")
+        return self._output("spark_conf")
 
-    def spark_conf_for(self, tier: str) -> "XComArg":
-        known = (
-            [tier] if self.emr else self.job.baseline
-        )  # a request's tiers are known only once it is rendered
-        return self.xcom_arg(f"spark_conf.{checks.one_of('tier', tier, known)}")
-
-    def xcom_arg(self, key: str) -> "XComArg":
-        return XComArg(self, key)
+    def spark_conf_for(self, tier: str) -> Output:
+        return self._output(
+            f"spark_conf.{tier if self.emr else checks.one_of('tier', tier, self.job.baseline)}"
+        )
 
     def plan_request(self, context: "Context", emr: JobFlow) -> "Plan | None":
         """Makes the request this task's ``job``. After trouble there is no plan, and ``ask`` falls back."""
@@ -167,7 +144,7 @@ class SizingOperator(VanirOperator):
             with suppress(VanirError):  # AWS may know a type that the catalogue lacks
                 self.job, known = baseline_job(name, request, sizing), True
             name = f"{self.renamed(replace(self.job, name=name)).name}"
-            store, aws = self.chooser.store, emr.aws_access(self, context).open()
+            store, aws = self.advisor.store, emr.aws_access(self, context).open()
             planned = plan(name, request, sizing, aws, store, emr.later_steps(self, context))
         except self.survives as error:
             self._unplanned, self._has_baseline = error, known
@@ -188,7 +165,7 @@ class SizingOperator(VanirOperator):
         try:
             job = self.renamed(job)
             self.require_plan()
-            decision = self.chooser.ask(
+            decision = self.advisor.ask(
                 job,
                 key.run_id,
                 key.attempt,
@@ -237,10 +214,14 @@ class SizingOperator(VanirOperator):
 
     def known_input_bytes(self) -> int | None:
         try:
-            return None if self.input_bytes in (None, "", "None") else _byte_count(self.input_bytes)
+            return None if self.input_bytes in (None, "", "None") else settings.byte_count(self.input_bytes)
         except SettingError as error:
             self.log_trouble("Going on without the input's size", error)
             return None
+
+    def _output(self, key: str) -> Output:
+        """A request's tiers are known only once it is rendered."""
+        return Output(self, key, None if self.emr else xcoms.sizing(self.job.baseline)[key])
 
     def _default_name(self, context: "Context") -> str:
         return f"{context['ti'].dag_id}.{context['ti'].task_id}"
@@ -252,43 +233,3 @@ class SizingOperator(VanirOperator):
         if report:
             self.log.info("Recovered run %s. %s", decision.run_id, wording.result(decision, report))
         return report
-
-
-def _job(job: Job | None, settings: dict[str, Any]) -> Job:
-    if job is None:
-        return Job(**settings)
-    if not isinstance(job, Job):
-        raise SettingError.of("job", job, "give a Job; a name goes in job_name")
-    for name, value in settings.items():
-        raise SettingError.of(name, value, "job= is given too; put this setting in the Job")
-    return job
-
-
-def _sizing(job: Job | None, settings: dict[str, Any], allow_arm: bool, discount: float) -> Sizing:
-    clashes = {"job": job, **{name: settings.get(name) for name in ("baseline", "fixed_usd_per_hour")}}
-    for name, value in clashes.items():
-        if value is not None:
-            raise SettingError.of(
-                name, value, "job_flow_overrides gives the cluster; pass limits as keywords"
-            )
-    limits = dict(settings)
-    bounds = {name: limits.pop(name, {}) for name in ("tiers", "prices")}
-    return Sizing(**bounds, allow_arm=allow_arm, discount=discount, limits=limits)
-
-
-def is_template(value: object) -> bool:
-    return "{{" in value or "{%" in value if isinstance(value, str) else hasattr(value, "resolve")
-
-
-def _check_literals(job_name: object, input_bytes: object) -> None:
-    if job_name is not None and not is_template(job_name):
-        checks.name("job_name", job_name)
-    if input_bytes is not None and not is_template(input_bytes):
-        _byte_count(input_bytes)
-
-
-def _byte_count(value: object) -> int:
-    """A template renders as text, unless the DAG asks for native objects."""
-    if isinstance(value, str) and value.strip().removesuffix(".0").isdecimal():
-        value = float(value)
-    return checks.whole("input_bytes", value)

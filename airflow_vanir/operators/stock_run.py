@@ -1,10 +1,9 @@
 """What became of a decision that EMR's stock operators carried out."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_vanir.advisor import Advisor, evidence
@@ -12,24 +11,22 @@ from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.decision import Decision, Phase
 from airflow_vanir.core.run import Outcome, Report
 from airflow_vanir.operators import job_flow, tasks
+from airflow_vanir.platforms.emr import strays
 from airflow_vanir.platforms.emr.aws import Aws, optional
 from airflow_vanir.platforms.emr.bounded import promptly
-from airflow_vanir.platforms.emr.launched import LIVE, Launched, clusters_since, state, when
+from airflow_vanir.platforms.emr.launched import Launched, when
 from airflow_vanir.platforms.emr.measure import measure
 from airflow_vanir.platforms.emr.offers import Offers, cached_offers
-from airflow_vanir.platforms.emr.platform import terminate
 from airflow_vanir.platforms.emr.tariff import Tariff
+from airflow_vanir.store.history import History
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-log = logging.getLogger(__name__)
-
 _ORDERED = (Phase.PINNED, Phase.PAUSED, Phase.ADVISED, Phase.FALLBACK)
 _SUBMITTERS = tuple(f"airflow.providers.{p}." for p in ("apache.livy", "apache.spark", "apache.hive", "ssh"))
 USUAL_ENDING = timedelta(minutes=15)  # from the last step's end, until the cluster is gone
-# What tells a cluster from another team's of the same name and size.
-_IDENTITY = ("Name", "ReleaseLabel", "ServiceRole", "LogUri", "Tags", "Applications")
+LAUNCH_WINDOW = timedelta(hours=6)  # from the decision, for a create task that never succeeded
 
 
 def tries(decision: Decision) -> list[dict[str, Nodes]]:
@@ -75,14 +72,23 @@ class StockRun:
         """The tasks that may yet add steps. Until they have, the cluster has run only a part of the job."""
         return sorted(adder.task_id for adder in self._adders if self._states(adder) - tasks.ENDED)
 
+    def release_strays(self) -> None:
+        """Ends the clusters that the create task launched and lost, which no task would terminate."""
+        with optional("looking for the clusters of earlier tries"):
+            last = self._returned
+            for stray in self._strays:
+                outlasted = bool(last and last.steps and last.settled and not self.pending_adders())
+                strays.release(stray, contested=self._claimed is None, outlasted=outlasted)
+
     def reports(self, launched: Launched, read_logs: bool = True) -> Iterator[tuple[Decision, Report]]:
         """If the create task ran again, its first try is the decision's run, and its last is another."""
-        decision = self.decision
-        if self.create and (retries := self._from_create(job_flow.RETRIES)):
-            yield decision, self._first_try(launched)
+        decision, rerun = self.decision, self._from_create(job_flow.RERUN)
+        if self.create and rerun and (rerun["retries"] or self._reported_before(launched)):
+            if retries := rerun["retries"]:
+                yield decision, self._first_try()
             decision = replace(
                 decision,
-                attempt=decision.attempt + retries,
+                attempt=rerun["try_number"],
                 origin=decision.origin and replace(decision.origin, task_id=self.create.task_id),
                 cluster=tries(decision)[: retries + 1][-1],
                 phase=decision.phase if decision.phase in _ORDERED else Phase.RETRY,
@@ -150,59 +156,66 @@ class StockRun:
         offers = cached_offers(self.advisor.store, self.decision.job_name) if self.advisor else Offers()
         return Tariff(offers, emr.sizing.discount, emr.sizing.prices)
 
-    def _first_try(self, last: Launched) -> Report:
-        """Airflow has forgotten its cluster, if it had one. That is the one of the same name and size."""
+    def _first_try(self) -> Report:
+        """Airflow has forgotten its cluster, if it had one."""
         with optional("the first try's cluster"):
-            earlier = [
-                Launched(self.aws, summary["Id"])
-                for summary in clusters_since(self.aws, self.decision.decided_at)
-                if summary.get("Name") == last.cluster.get("Name")
-                and (when(summary, "Creation") or last.began) < last.began
-            ]
-            earlier = [launched for launched in earlier if _identity(launched) == _identity(last)]
-            if earlier and self._alone():
-                for launched in earlier:
-                    self._end_if_abandoned(launched)
-                expected = [*tries(self.decision), self.decision.baseline]
-                report = measure(earlier[0], expected, self._tariff, self.decision.limits.seconds).report
-                if report.cluster == self.decision.cluster and earlier[0].settled:
-                    return report
-            for launched in earlier:
-                if state(launched.cluster) in LIVE:
-                    log.warning("Cluster %s has this one's name and may be from an earlier try.", launched.id)
+            if self._strays:
+                first, decision = self._strays[0], self.decision
+                if self._claimed is not None and first.settled:
+                    expected = [*tries(decision), decision.baseline]
+                    report = measure(first, expected, self._tariff, decision.limits.seconds).report
+                    if report.cluster == decision.cluster:
+                        return report
+                return Report(outcome=Outcome.INTERRUPTED, detail="The first try's cluster was left behind.")
         return Report(outcome=Outcome.LAUNCH_FAILED, detail="The first try at creating the cluster failed.")
 
-    def _end_if_abandoned(self, launched: Launched) -> None:
-        """It has waited, with no step, for as long as the whole job took on the cluster that replaced it."""
-        sizes = {
-            (group.lead.name, group.count)
-            for group in launched.groups.values()
-            if group.role != "MASTER" and group.count
-        }
-        ours = any(
-            sizes == {(n.instance_type, n.count) for n in cluster.values()}
-            for cluster in tries(self.decision)
-        )
-        idle = state(launched.cluster) == "WAITING" and not launched.steps
-        if ours and idle and not launched.cluster.get("TerminationProtected"):
-            log.warning("Terminating cluster %s, which an earlier try launched and left.", launched.id)
-            terminate(self.aws, launched.id)
+    def _reported_before(self, launched: Launched) -> bool:
+        run = self._history and self._history.runs.get(self.decision.key)
+        return bool(run and run.reported_at < launched.began)
 
-    def _alone(self) -> bool:
-        """Whether no other run of the job overlapped this one, and so could own a cluster of its name."""
-        if (advisor := self.advisor) is None:
-            return False
+    @cached_property
+    def _returned(self) -> Launched | None:
+        cluster_id = self._from_create("return_value")
+        return Launched(self.aws, cluster_id) if cluster_id else None
+
+    @cached_property
+    def _strays(self) -> list[Launched]:
+        since, rerun = self.decision.decided_at, self._from_create(job_flow.RERUN)
+        if self._returned and rerun and rerun["retries"]:
+            likeness, until = strays.Likeness.of(self._returned.cluster), self._returned.began
+        elif self.create and "failed" in self._states(self.create) and (likeness := self._pushed_likeness()):
+            until = since + LAUNCH_WINDOW
+        else:
+            return []
+        found = strays.find(self.aws, likeness, tries(self.decision), since, until)
+        return [launched for launched in found if launched.id not in (self._claimed or ())]
+
+    def _pushed_likeness(self) -> Any:
+        """Tonight's task can't render an earlier night's request."""
+        pushed = tasks.pull(self.context, self.asker.task_id, job_flow.CHANGES, self.decision)
+        return pushed and pushed["likeness"] and strays.Likeness(*pushed["likeness"])
+
+    @cached_property
+    def _claimed(self) -> set[str | None] | None:
+        """The clusters of the job's runs that overlapped this one. None if any of them can't say."""
+        if (history := self._history) is None:
+            return None
         mine = self.decision
-        history = promptly(lambda: advisor.history(mine.job_name))
         unfinished = [d for d in evidence.unreported(history) if not evidence.expired(d, mine.decided_at)]
         since = [run.decision for run in history.runs.values() if run.reported_at > mine.decided_at]
-        return len({(d.run_id, tasks.map_index_of(d)) for d in (mine, *unfinished, *since)}) == 1
+        claimed = {
+            replace(self, decision=other).cluster_id()
+            for other in (*unfinished, *since)
+            if (other.run_id, tasks.map_index_of(other)) != (mine.run_id, tasks.map_index_of(mine))
+        }
+        return None if None in claimed else claimed
+
+    @cached_property
+    def _history(self) -> History | None:
+        with optional("the job's history"):
+            if self.advisor:
+                return promptly(partial(self.advisor.history, self.decision.job_name))
+        return None
 
     def _from_create(self, key: str) -> Any:
         return self.create and tasks.pull(self.context, self.create.task_id, key, self.decision)
-
-
-def _identity(launched: Launched) -> list[object]:
-    """EMR promises no order within a list."""
-    parts = map(launched.cluster.get, _IDENTITY)
-    return [sorted(map(str, part)) if isinstance(part, list) else part for part in parts]

@@ -1,11 +1,12 @@
 """What Airflow knows of the tasks that ran a job, in this DAG run or an earlier one."""
 
+import re
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import XComArg
+from airflow.sdk import XComArg
 
 from airflow_vanir.core.decision import Decision
 from airflow_vanir.core.errors import SettingError
@@ -37,6 +38,15 @@ def argument(task: Any, name: str, default: Any = None) -> Any:
 def sources(task: Any, name: str) -> set[str]:
     """The tasks whose XCom the argument takes."""
     return {source.task_id for source, _ in XComArg.iter_xcom_references(argument(task, name))}
+
+
+def keys_taken(task: Any, source: Any) -> set[str]:
+    """The keys of the source's XComs that the task's arguments take, also within a template."""
+    given = [argument(task, name) for name in task.template_fields]
+    pulls = re.findall(r"xcom_pull\(([^)]*)", repr(given))
+    quoted = [set(re.findall(r"""['"]([\w.-]+)""", pull)) for pull in pulls]
+    direct = {key for found, key in XComArg.iter_xcom_references(given) if found.task_id == source.task_id}
+    return direct.union(*(words for words in quoted if source.task_id in words))
 
 
 def task_ids(tasks: Any) -> list[str]:

@@ -17,6 +17,8 @@ def spark_conf(nodes: Nodes) -> dict[str, str]:
     heap = max(MIN_HEAP_MIB, min(int(container / (1 + OVERHEAD)), container - MIN_OVERHEAD_MIB))
     return {
         "spark.executor.instances": str(nodes.count),
+        "spark.cores.max": str(nodes.vcpus),  # a standalone master ignores the number of executors
+        "spark.dynamicAllocation.enabled": "false",  # or that number would be only a start
         "spark.executor.cores": str(nodes.machine.vcpus),
         "spark.executor.memory": f"{heap}m",
         "spark.executor.memoryOverhead": f"{max(MIN_OVERHEAD_MIB, container - heap)}m",

@@ -4,18 +4,14 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import (
-    AirflowSensorTimeout,
-    AirflowSkipException,
-    BaseSensorOperator,
-    PokeReturnValue,
-    conf,
-)
+from airflow.sdk import BaseSensorOperator, PokeReturnValue
 
+from airflow_vanir.compat import AirflowSensorTimeout, AirflowSkipException
 from airflow_vanir.core import checks
 from airflow_vanir.hooks.vanir import DEFAULT_CONN_ID
 from airflow_vanir.operators import wording, xcoms
-from airflow_vanir.operators.sizing import is_template
+from airflow_vanir.operators.base import is_deferrable
+from airflow_vanir.operators.settings import is_template
 from airflow_vanir.triggers.config import VanirConfigTrigger, proven_run
 
 if TYPE_CHECKING:
@@ -38,13 +34,13 @@ class VanirConfigSensor(BaseSensorOperator):
         *,
         job_name: str,
         vanir_conn_id: str = DEFAULT_CONN_ID,
-        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        deferrable: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.job_name = job_name if is_template(job_name) else checks.name("job_name", job_name)
         self.vanir_conn_id = vanir_conn_id
-        self.deferrable = deferrable
+        self.deferrable = is_deferrable(deferrable)
 
     def poke(self, context: "Context") -> PokeReturnValue:
         try:

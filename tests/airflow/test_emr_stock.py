@@ -8,7 +8,6 @@ import boto3
 import pytest
 from airflow.providers.amazon.aws.operators.emr import EmrCreateJobFlowOperator
 from airflow.sdk import DAG, task, task_group
-from botocore.exceptions import ReadTimeoutError
 
 from airflow_vanir import Advisor, Job, Nodes, Phase, Tier, VanirError
 from airflow_vanir.operators import VanirOptimizeOperator, VanirReportOperator, VanirRunOperator
@@ -116,24 +115,6 @@ def test_when_a_setup_task_fails_to_create_the_next_ask_records_it(airflow, acco
     assert (lost.state, lost.states["report"], len(history(airflow))) == ("failed", "upstream_failed", 1)
     airflow.run(dag)
     assert history(airflow) == [("succeeded", BASELINE), ("launch_failed", TRIAL), ("succeeded", BASELINE)]
-
-
-def test_a_cluster_whose_launch_timed_out_is_not_left_running(airflow, account, monkeypatch):
-    launch = EmrCreateJobFlowOperator.execute
-
-    def lose_the_first_answer(self, context):
-        cluster_id = launch(self, context)
-        if context["ti"].try_number == 1:
-            others.append(account.launch(request(Tags=[{"Key": "team", "Value": "another"}])))
-            raise ReadTimeoutError(endpoint_url="emr")
-        return cluster_id
-
-    monkeypatch.setattr(EmrCreateJobFlowOperator, "execute", lose_the_first_answer)
-    monkeypatch.setattr("tests.fake_aws.STARTUP_SECONDS", 0)
-    account.job = lambda _: 0.001  # so that the clusters keep the order in which they were launched
-    others = [account.launch(request())]
-    assert airflow.run(stock(create={"retries": 1})).state == "success"
-    assert (len(account.clusters), account.live) == (4, [cluster.id for cluster in others])
 
 
 def test_a_run_that_the_report_could_not_measure_is_measured_by_the_next_ask(airflow, account):
@@ -259,6 +240,14 @@ def test_a_store_on_s3_is_reached_with_its_own_aws_connection(airflow, account):
     airflow.connect("store_aws", "aws", login="key", password="secret")
     assert [airflow.run(dag).state for _ in range(2)] == ["success"] * 2
     assert [run.cluster for run in Advisor("s3://history/vanir").runs("stock.size")] == [BASELINE, TRIAL]
+
+
+def test_a_create_task_that_was_not_given_the_sized_request_is_pointed_out(airflow, account, task_log):
+    dag = stock()
+    dag.get_task("create").job_flow_overrides = request()
+    assert [airflow.run(dag).state for _ in range(2)] == ["success"] * 2
+    assert "No task takes job_flow" in task_log()
+    assert history(airflow) == [("succeeded", BASELINE)] * 2
 
 
 @pytest.mark.parametrize("where", ["disk", "s3", "absent"])

@@ -9,6 +9,8 @@ from airflow_vanir.platforms.spark_conf import spark_conf
 def test_two_tasks_a_core_and_an_executor_a_node():
     assert spark_conf(Nodes("m5.xlarge", 12)) == {
         "spark.executor.instances": "12",
+        "spark.cores.max": "48",
+        "spark.dynamicAllocation.enabled": "false",
         "spark.executor.cores": "4",
         "spark.executor.memory": "11170m",
         "spark.executor.memoryOverhead": "1118m",

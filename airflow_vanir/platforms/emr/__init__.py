@@ -1,1 +1,3 @@
 """Amazon EMR: a ``RunJobFlow`` request in, a sized request and its measurements out."""
+
+POLL_SECONDS = 30

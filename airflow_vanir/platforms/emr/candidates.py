@@ -1,6 +1,7 @@
 """The types and counts on which a job can start, and why each of the others is ruled out."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -98,9 +99,9 @@ class Site:
     def replication(self) -> int:
         core = self.tiers["core"]
         given = self.settings(core, "hdfs-site").get("dfs.replication", "").strip()
-        return (
-            int(given) if given.isdecimal() else disks.default_replication(self.fewest_core_nodes(core.count))
-        )
+        if re.fullmatch(r"[1-9]\d{0,2}", given):
+            return int(given)
+        return disks.default_replication(self.fewest_core_nodes(core.count))
 
     def fewest_core_nodes(self, count: int) -> int:
         """A fleet may fill its target with its heaviest type."""

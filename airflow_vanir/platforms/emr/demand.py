@@ -127,10 +127,10 @@ def _application(conf: Mapping[str, str]) -> Application:
     try:
         return Application(
             executor_mib=_container_mib(conf, "executor", "0"),
-            executor_cores=int(conf.get("spark.executor.cores", 0)),
+            executor_cores=_count(conf.get("spark.executor.cores")),
             driver_mib=_container_mib(conf, "driver", "2g") if on_worker else 0,
-            driver_cores=int(conf.get("spark.driver.cores", 0)) if on_worker else 0,
-            executors=int(most or 0) or None,
+            driver_cores=_count(conf.get("spark.driver.cores")) if on_worker else 0,
+            executors=_count(most) or None,
             unread="unread" in conf or _added_to_default_heap(conf),
         )
     except (ValueError, OverflowError):
@@ -155,6 +155,12 @@ def _container_mib(conf: Mapping[str, str], who: str, default_heap: str) -> int:
     off_heap = who == "executor" and conf.get("spark.memory.offHeap.enabled", "").lower() == "true"
     extra = _mib(conf.get("spark.memory.offHeap.size", "0"), bare="b") if off_heap else 0
     return heap + overhead + extra + _mib(setting("pyspark.memory") or "0")
+
+
+def _count(text: str | None) -> int:
+    if not 0 <= (count := int(text or 0)) < 2**31:
+        raise ValueError(text)
+    return count
 
 
 def _mib(size: str, bare: str = "m") -> int:

@@ -42,7 +42,7 @@ def grown(volumes: list[Json], gib: float) -> list[Json]:
     """Volumes of the same kinds that hold at least ``gib``: larger ones, and then more of them."""
     if gib <= total_gib(volumes):
         return volumes
-    volumes = volumes or [volume("gp2", 32)]
+    volumes = [entry for entry in volumes if total_gib([entry]) > 0] or [volume("gp2", 32)]
     factor = max(1.0, gib / total_gib(volumes))
 
     def larger(entry: Json) -> Json:

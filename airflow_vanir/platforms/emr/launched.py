@@ -14,7 +14,6 @@ from airflow_vanir.platforms.emr.request import Group, groups_of
 STARTING = ("STARTING", "BOOTSTRAPPING")
 LIVE = (*STARTING, "RUNNING", "WAITING")
 PENDING_STEP = ("PENDING", "CANCEL_PENDING", "RUNNING")
-POLL_SECONDS = 30
 FAILED_POLLS = 20  # in a row, before a wait gives up
 _LASTING = ("AccessDeniedException", "AccessDenied")
 
@@ -119,7 +118,7 @@ class Watch:
         self._failures = 0
         return launched if done else None
 
-    def wait(self, poll_seconds: float = POLL_SECONDS, patience_seconds: float = math.inf) -> Launched:
+    def wait(self, poll_seconds: float, patience_seconds: float = math.inf) -> Launched:
         pauses, give_up = backing_off(poll_seconds), time.monotonic() + patience_seconds
         while not (launched := self.settled()):
             if time.monotonic() >= give_up:

@@ -3,10 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import Any, NamedTuple
+
+import msgspec
 
 from airflow_vanir.core.catalogue import catalogue
 from airflow_vanir.core.errors import PlatformError
@@ -17,6 +20,7 @@ from airflow_vanir.store.records import decode
 
 WEEK = timedelta(days=7)
 NIGHT = timedelta(hours=20)  # so that a nightly job always finds it due
+MAX_USD = 1e6
 
 
 class Hardware(NamedTuple):
@@ -46,6 +50,29 @@ class Offers:
 
     def local_gb(self, name: str) -> float:
         return self.supported[name].local_gb if name in self.supported else 0
+
+
+class _Product(msgspec.Struct):
+    attributes: dict[str, str]
+
+
+class _Dimension(msgspec.Struct, rename="camel"):
+    price_per_unit: dict[str, float]
+
+
+class _Term(msgspec.Struct, rename="camel"):
+    price_dimensions: dict[str, _Dimension]
+
+
+class _Listed(msgspec.Struct):
+    """An item of the Pricing API's list."""
+
+    product: _Product
+    terms: dict[str, dict[str, _Term]]
+
+    def on_demand_usd(self) -> Iterator[float]:
+        for term in self.terms.get("OnDemand", {}).values():
+            yield from (part.price_per_unit.get("USD", 0) for part in term.price_dimensions.values())
 
 
 def cached_offers(store: Store, job_name: str) -> Offers:
@@ -161,12 +188,10 @@ class Shopper:
         for text in self._aws.each(
             "pricing", "get_products", "PriceList", ServiceCode=service, Filters=filters
         ):
-            product = json.loads(text)
-            name = product["product"]["attributes"].get(named_by)
-            for term in product["terms"].get("OnDemand", {}).values():
-                for dimension in term["priceDimensions"].values():
-                    if name and (usd := float(dimension["pricePerUnit"].get("USD", 0))):
-                        yield name, usd
+            with suppress(msgspec.DecodeError):  # one odd product must not cost all the others
+                listed = msgspec.json.decode(text, type=_Listed, strict=False)
+                if name := listed.product.attributes.get(named_by):
+                    yield from ((name, usd) for usd in listed.on_demand_usd() if 0 < usd < MAX_USD)
 
     def _spot(self, names: Collection[str]) -> dict[str, float]:
         """The mean over the last day, and over the zones."""

@@ -14,13 +14,13 @@ MAX_LOG_CHUNKS = 1024
 
 _TOO_SMALL = re.compile(
     r"(?<!On)OutOfMemory|"  # not the JVM's options, such as the -XX:OnOutOfMemoryError that EMR sets
-    r"\bMemoryError|out of memory|exceeding (physical )?memory limits|GC overhead limit|"
-    r"beyond (the )?'?(physical|virtual)'? memory limit|exit ?(code|status)(:| is)? ?(137|-104)\b|"
+    r"\bMemoryError|out of memory|exceeding (physical |virtual )?memory limits|GC overhead limit|"
+    r"beyond (the )?'?(physical|virtual)'? memory limit|exit ?(code|status)(:|=| is)? ?(137|-104)\b|"
     r"is above the max threshold|No space left on device",
     re.IGNORECASE,
 )
 _LOST_EXECUTORS = re.compile(
-    r"ExecutorLostFailure|FetchFailed|Max number of executor failures|TimeoutException"
+    r"ExecutorLostFailure|FetchFailed|Max number of executor failures|TimeoutException|on a \*lost\* node"
 )
 _OWN_FAULT = re.compile(
     r"(Analysis|Parse|Semantic|ClassNotFound|FileNotFound|FileAlreadyExists|InvalidInput|IllegalArgument|"
@@ -102,9 +102,12 @@ def _why_failed(launched: Launched, step: Json) -> tuple[Outcome, str]:
     status = step["Status"]
     details = status.get("FailureDetails", {})
     text = f"{details.get('Reason')} {details.get('Message')} {status.get('StateChangeReason')}"
-    if not _TOO_SMALL.search(text):
-        with optional(f"the log of step {step['Id']}"):
-            text += _stderr(launched, details.get("LogFile", ""))
+    # EMR often gives no details. In client mode, a PySpark driver's traceback goes to stdout.
+    folder = details.get("LogFile") or _log_folder(launched, step)
+    for name in ("stderr", "stdout"):
+        if not _TOO_SMALL.search(text):
+            with optional(f"the {name} of step {step['Id']}"):
+                text += _log_tail(launched, folder, name)
     if _TOO_SMALL.search(text):
         return Outcome.OUT_OF_MEMORY, f"Step {step['Id']} ran out of memory or disk."
     if _OWN_FAULT.search(text) and not _LOST_EXECUTORS.search(text):
@@ -112,11 +115,15 @@ def _why_failed(launched: Launched, step: Json) -> tuple[Outcome, str]:
     return Outcome.FAILED, f"Step {step['Id']} failed."
 
 
-def _stderr(launched: Launched, log_file: str) -> str:
-    """The end of it. EMR names either the step's folder of logs or a file in it."""
+def _log_folder(launched: Launched, step: Json) -> str:
+    return f"{launched.cluster.get('LogUri', '').rstrip('/')}/{launched.id}/steps/{step['Id']}"
+
+
+def _log_tail(launched: Launched, log_file: str, name: str) -> str:
+    """EMR names either the step's folder of logs or a file in it."""
     if not (match := re.fullmatch(r"s3[an]?://([^/]+)/(.*/steps/s-\w+)(/.*)?", log_file)):
         return ""
-    body = launched.aws.call("s3", "get_object", Bucket=match[1], Key=f"{match[2]}/stderr.gz")["Body"]
+    body = launched.aws.call("s3", "get_object", Bucket=match[1], Key=f"{match[2]}/{name}.gz")["Body"]
     with gzip.open(body) as log:
         chunks = zip(range(MAX_LOG_CHUNKS), iter(lambda: log.read(LOG_TAIL_BYTES), b""), strict=False)
         return b"".join(chunk for _, chunk in deque(chunks, 2)).decode(errors="replace")

@@ -12,16 +12,10 @@ from datetime import timedelta
 from airflow_vanir.core.decision import Decision, RunKey
 from airflow_vanir.core.errors import PlatformError
 from airflow_vanir.core.run import Outcome, Report
+from airflow_vanir.platforms.emr import POLL_SECONDS
 from airflow_vanir.platforms.emr.aws import Aws, AwsError, Json
 from airflow_vanir.platforms.emr.edits import applied
-from airflow_vanir.platforms.emr.launched import (
-    LIVE,
-    POLL_SECONDS,
-    Launched,
-    Watch,
-    backing_off,
-    clusters_since,
-)
+from airflow_vanir.platforms.emr.launched import LIVE, Launched, Watch, backing_off, clusters_since
 from airflow_vanir.platforms.emr.measure import measure
 from airflow_vanir.platforms.emr.outcome import completed
 from airflow_vanir.platforms.emr.plan import Plan

@@ -7,13 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 from airflow_vanir.core.errors import VanirError
 from airflow_vanir.platforms.emr.aws import Json
 
 Path: TypeAlias = tuple[str | int, ...]
+MAX_DEPTH = 50  # of Configurations within Configurations
 _SCALARS: dict[str, Any] = {"integer": int, "long": int, "double": float, "float": float}
 
 
@@ -54,30 +55,35 @@ class Group:
         return math.ceil(sum(self.units.values()) / self.lead.weight)
 
 
-def typed(value: Any, shape: Any = None) -> Any:
+def typed(value: Any, shape: Any = None, depth: int = 0) -> Any:
     """A copy in which each value has the type that botocore's model gives its field.
 
     Templates render counts as text, and XComs may hold a tag's value as a number. Whatever can't be converted
     stays as it is, for botocore to refuse in its own words.
     """
     shape = shape or _model()
-    kind = shape.type_name
+    kind, inner = shape.type_name, partial(typed, depth=depth + 1)
+    if depth > MAX_DEPTH:
+        return value
     if isinstance(value, str) and kind in ("structure", "list", "map"):
         value = _literal(value)
     if isinstance(value, Mapping) and kind == "map":
-        return {key: typed(item, shape.value) for key, item in value.items()}
+        return {key: inner(item, shape.value) for key, item in value.items()}
     if isinstance(value, Mapping) and kind == "structure":
         known = shape.members
-        return {key: typed(item, known[key]) if key in known else item for key, item in value.items()}
+        return {key: inner(item, known[key]) if key in known else item for key, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str) and kind == "list":
-        return [typed(item, shape.member) for item in value]
+        return [inner(item, shape.member) for item in value]
     return _scalar(value, kind)
 
 
 def check(request: object) -> None:
     from botocore.validate import ParamValidator
 
-    errors = ParamValidator().validate(request, _model())
+    try:
+        errors = ParamValidator().validate(request, _model())
+    except RecursionError:
+        raise UnsizableError("its Configurations are nested too deeply") from None
     if errors.has_errors():
         # The rest of each line quotes the value.
         faults = [re.split(r", value:|, must be", line)[0] for line in errors.generate_report().splitlines()]
@@ -132,7 +138,7 @@ def properties(configurations: Sequence[Json], classification: str) -> dict[str,
 
 
 def release_of(label: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", label)[:2]))
+    return tuple(map(int, re.findall(r"\d{1,9}", label)[:2]))
 
 
 def _group(path: Path, group: Json, managed: bool) -> Group:
@@ -171,14 +177,15 @@ def _scalar(value: Any, kind: str) -> Any:
         return {"true": True, "false": False}.get(value.lower(), value)
     if kind in _SCALARS and (isinstance(value, str) or (isinstance(value, float) and value.is_integer())):
         with suppress(ValueError):
-            return _SCALARS[kind](value)
-    return value
+            value = _SCALARS[kind](value)
+    # The API's integers have 32 bits, which botocore doesn't check. It does refuse a float.
+    return math.inf if kind == "integer" and isinstance(value, int) and abs(value) >= 2**31 else value
 
 
 def _literal(text: str) -> Any:
     """JSON, or a Python literal, which is what Jinja makes of a list or a dict."""
     for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
             return parse(text.strip())
     return text
 

@@ -71,6 +71,7 @@ def described(account):
         ended = cluster or status("TERMINATED", {"Code": "USER_REQUEST"}, creation=0, ready=5, end=40)
         kind = "INSTANCE_FLEET" if fleets else "INSTANCE_GROUP"
         body = {"Id": "j-1", "Status": ended, "ReleaseLabel": "emr-7.5.0", "InstanceCollectionType": kind}
+        body["LogUri"] = "s3n://job-logs/"
         account.answer("elasticmapreduce:DescribeCluster", lambda _: {"Cluster": body})
         lists = {
             "Steps": [step()] if steps is None else steps[::-1],
@@ -118,6 +119,10 @@ def test_time_runs_from_launch_to_the_last_steps_end_and_cost_is_each_nodes_life
         ("ModuleNotFoundError: No module named 'x'", "application_error"),
         ("FetchFailedException: java.io.FileNotFoundException: shuffle_0", "failed"),
         ("java -XX:OnOutOfMemoryError='kill -9 %p' Main: AnalysisException", "application_error"),
+        ("AM Container exited with  exitCode: -104", "out_of_memory"),
+        ("Container killed by YARN for exceeding virtual memory limits", "out_of_memory"),
+        ("FileNotFoundException. Exit status: -100. Container released on a *lost* node", "failed"),
+        ("SparkUserAppException: User application exited with 1", "failed"),
         ("Unknown Error.", "failed"),
     ],
 )
@@ -137,6 +142,19 @@ def test_a_steps_log_on_s3_explains_an_unknown_error(described):
     for folder, outcome in {"j-1": "out_of_memory", "absent": "failed"}.items():
         failure = {"Reason": "Unknown Error.", "LogFile": f"s3://job-logs/{folder}/steps/s-1/"}
         assert report(described([step("FAILED", failure=failure)])).outcome == outcome
+
+
+def test_a_pyspark_traceback_is_found_when_emr_gives_no_details(described):
+    s3 = boto3.client("s3")
+    s3.create_bucket(Bucket="job-logs")
+    s3.put_object(Bucket="job-logs", Key="j-1/steps/s-1/stdout.gz", Body=gzip.compress(b"KeyError: 'day'"))
+    assert report(described([step("FAILED")])).outcome == "application_error"
+
+
+def test_a_cluster_that_lost_all_its_spot_nodes_was_interrupted(described):
+    reason = {"Code": "INSTANCE_FAILURE", "Message": "All slaves in the job flow were terminated due to Spot"}
+    ended = status("TERMINATED_WITH_ERRORS", reason, creation=0, ready=5, end=26)
+    assert report(described([step("CANCELLED", start=6)], cluster=ended)).outcome == "interrupted"
 
 
 def test_a_step_that_was_retried_counts_as_its_retry(described):
