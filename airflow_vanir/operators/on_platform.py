@@ -50,7 +50,7 @@ class PlatformOperator(SizingOperator):
         self._running: Decision | None = None
         self._killed = False
 
-    def render_platform(self, context: "Context") -> None:
+    def render_platform(self, context: "Context", *, will_defer: bool = False) -> None:
         if self.emr is None:
             self.platform = self.render_template(_copied(self.platform), context)
             return
@@ -59,7 +59,8 @@ class PlatformOperator(SizingOperator):
         request = self.emr.whole(self, context)
         if not request.get("Steps"):
             raise SettingError.of("Steps", request.get("Steps"), "put the job's steps in job_flow_overrides")
-        aws, plan = self.emr.aws_access(self, context).open(), self.plan_request(context, self.emr)
+        aws = self.emr.aws_access(self, context).open()
+        plan = self.plan_request(context, self.emr, keep_prices=will_defer)
         self.platform = EmrPlatform(aws, request, plan, self.poll_seconds)
 
     def run_once(self, context: "Context", decision: Decision) -> tuple[Report, dict[str, Any]]:

@@ -29,7 +29,7 @@ class VanirRunOperator(PlatformOperator):
         self.deferrable = is_deferrable(deferrable)
 
     def execute(self, context: "Context") -> dict[str, Any]:
-        self.render_platform(context)
+        self.render_platform(context, will_defer=self.deferrable)
         ti = context["ti"]
         decision = self._inherited(context) if self.emr else None
         decision = decision or self.ask(context, self.job, can_retry=ti.try_number <= ti.max_tries)

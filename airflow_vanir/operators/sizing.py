@@ -134,7 +134,7 @@ class SizingOperator(VanirOperator):
             f"spark_conf.{tier if self.emr else checks.one_of('tier', tier, self.job.baseline)}"
         )
 
-    def plan_request(self, context: "Context", emr: JobFlow) -> "Plan | None":
+    def plan_request(self, context: "Context", emr: JobFlow, *, keep_prices: bool = True) -> "Plan | None":
         """Makes the request this task's ``job``. After trouble there is no plan, and ``ask`` falls back."""
         from airflow_vanir.platforms.emr.plan import baseline_job, plan
 
@@ -145,7 +145,9 @@ class SizingOperator(VanirOperator):
                 self.job, known = baseline_job(name, request, sizing), True
             name = f"{self.renamed(replace(self.job, name=name)).name}"
             store, aws = self.advisor.store, emr.aws_access(self, context).open()
-            planned = plan(name, request, sizing, aws, store, emr.later_steps(self, context))
+            planned = plan(
+                name, request, sizing, aws, store, emr.later_steps(self, context), keep_prices=keep_prices
+            )
         except self.survives as error:
             self._unplanned, self._has_baseline = error, known
             return None

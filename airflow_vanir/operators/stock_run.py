@@ -16,7 +16,8 @@ from airflow_vanir.platforms.emr.aws import Aws, optional
 from airflow_vanir.platforms.emr.bounded import promptly
 from airflow_vanir.platforms.emr.launched import Launched, when
 from airflow_vanir.platforms.emr.measure import measure
-from airflow_vanir.platforms.emr.offers import Offers, cached_offers
+from airflow_vanir.platforms.emr.notes import recall, remember
+from airflow_vanir.platforms.emr.offers import Offers
 from airflow_vanir.platforms.emr.tariff import Tariff
 from airflow_vanir.store.history import History
 
@@ -110,7 +111,7 @@ class StockRun:
         if report.outcome is Outcome.SUCCEEDED and in_time and (doubt := self._why_partial(launched)):
             report = replace(report, outcome=Outcome.INTERRUPTED, detail=f"{report.detail} {doubt}")
         elif measured.needs and self._tariff and self.advisor:
-            measured.needs.save(self.advisor.store, decision.job_name)
+            remember(self.advisor.store, decision.job_name, needs=measured.needs)
         yield decision, report
 
     @cached_property
@@ -153,7 +154,10 @@ class StockRun:
         """The prices that the decision was made with, if it was made for a request."""
         if (emr := getattr(self.asker, "emr", None)) is None:
             return None
-        offers = cached_offers(self.advisor.store, self.decision.job_name) if self.advisor else Offers()
+        offers = Offers()
+        with optional("the cached prices"):
+            if self.advisor:
+                offers = recall(self.advisor.store, self.decision.job_name).offers
         return Tariff(offers, emr.sizing.discount, emr.sizing.prices)
 
     def _first_try(self) -> Report:

@@ -1,9 +1,7 @@
 """EMR DAGs that are not written like the examples: sensors, Jinja, two clusters, work outside steps."""
 
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
-import boto3
 import pytest
 from airflow.providers.amazon.aws.operators.emr import (
     EmrAddStepsOperator,
@@ -15,9 +13,8 @@ from airflow.providers.amazon.aws.utils.waiter import WaitPolicy
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import DAG, get_current_context, task
 
-from airflow_vanir import Advisor, Job, Nodes, Report, Usage
 from airflow_vanir.operators import VanirOptimizeOperator, VanirReportOperator, waits
-from tests.airflow.emr_dags import BASELINE, history, scaling_job, stock
+from tests.airflow.emr_dags import BASELINE, history, scaling_job
 from tests.fake_aws import SHORT, _shift, request, spark_step
 
 CLUSTER = "{{ task_instance.xcom_pull(task_ids='create') }}"
@@ -151,19 +148,3 @@ def test_a_deferred_report_that_runs_out_of_time_stops_waiting(airflow, account,
         VanirReportOperator(task_id="r", decision=size, cluster_id=create.output, deferrable=True)
     airflow.run(dag)
     assert (seen[0], "still at work" in seen[1]["error"]) == (timedelta(hours=12), True)
-
-
-def test_a_whole_sizing_task_takes_at_most_ten_requests_at_a_thousand_runs(airflow, account):
-    boto3.client("s3").create_bucket(Bucket="history")
-    airflow.connect(extra={"store_url": "s3://history/vanir", "timeout_seconds": 300})
-    advisor, began = Advisor("s3://history/vanir"), datetime(2023, 1, 1, tzinfo=UTC)
-    for name, nights in {"stock.size": 1000, **{f"peer{n}": 4 for n in range(5)}}.items():
-        clusters = [{"core": Nodes("m5.2xlarge", 8 + n % 4 * (nights < 10))} for n in range(nights)]
-        report = Report(outcome="succeeded", seconds=1000, usage={"core": Usage(0.5, 0.5)})
-        past = [(f"{n}", began + timedelta(n), replace(report, cluster=c)) for n, c in enumerate(clusters)]
-        advisor.import_runs(Job(name, BASELINE), past)
-    for most in (11, 10):  # the first night stores the prices too
-        account.calls.clear()
-        assert airflow.run(stock()).xcom("size")["phase"] != "fallback"
-        sizing = account.calls[: account.calls.index("elasticmapreduce:RunJobFlow")]
-        assert sum(call.startswith("s3:") for call in sizing) <= most

@@ -5,10 +5,10 @@ from contextlib import closing
 from unittest.mock import Mock, patch
 
 import pytest
-from airflow.providers.common.compat.sdk import AirflowTaskTimeout
 from airflow.sdk import DAG, get_current_context, task
 
 from airflow_vanir import Advisor, Outcome, Phase, Report
+from airflow_vanir.compat import AirflowTaskTimeout
 from airflow_vanir.core.decision import Origin
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.operators import VanirBenchmarkOperator, VanirRunOperator

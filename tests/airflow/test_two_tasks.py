@@ -5,12 +5,12 @@ from unittest.mock import patch
 
 import pytest
 from airflow.models import TaskInstance
-from airflow.providers.common.compat.sdk import AirflowSkipException, AirflowTaskTimeout
 from airflow.sdk import DAG, task, task_group
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.utils.session import create_session
 
 from airflow_vanir import Advisor, Outcome, Phase, Usage
+from airflow_vanir.compat import AirflowSkipException, AirflowTaskTimeout
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.operators import VanirOptimizeOperator, VanirReportOperator
 from tests.airflow.dags import BASELINE, JOB, dead_store, fail, two_tasks

@@ -5,8 +5,6 @@ from typing import TypeVar
 
 from airflow_vanir.advisor.bounded import within
 from airflow_vanir.core.errors import PlatformError, StoreError
-from airflow_vanir.store.base import Store
-from airflow_vanir.store.records import encode
 
 T = TypeVar("T")
 WAIT_SECONDS = 20
@@ -20,11 +18,3 @@ def promptly(work: Callable[[], T]) -> T:
 def from_aws(work: Callable[[], T]) -> T:
     """A private network may have no route to a service, and botocore would try it for minutes."""
     return within(AWS_WAIT_SECONDS, work, PlatformError(f"no answer came in {AWS_WAIT_SECONDS} s"))
-
-
-def get(store: Store, key: str) -> str | None:
-    return promptly(lambda: store.get(key))
-
-
-def put(store: Store, key: str, record: object) -> None:
-    promptly(lambda: store.put(key, encode(record)))

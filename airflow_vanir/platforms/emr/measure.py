@@ -12,7 +12,7 @@ from airflow_vanir.platforms.emr import bounded, disks, event_logs, metrics, out
 from airflow_vanir.platforms.emr.aws import Json, optional
 from airflow_vanir.platforms.emr.demand import applications
 from airflow_vanir.platforms.emr.launched import Launched, when
-from airflow_vanir.platforms.emr.needs import Needs
+from airflow_vanir.platforms.emr.notes import Needs
 from airflow_vanir.platforms.emr.request import Group
 from airflow_vanir.platforms.emr.tariff import Tariff
 

@@ -1,4 +1,4 @@
-"""What AWS offers a job: the types of its release and zones, and their prices. Cached in the store."""
+"""What AWS offers a job: the types of its release and zones, and their prices."""
 
 import json
 from collections import defaultdict
@@ -14,9 +14,7 @@ import msgspec
 from airflow_vanir.core.catalogue import catalogue
 from airflow_vanir.core.errors import PlatformError
 from airflow_vanir.platforms.emr import bounded
-from airflow_vanir.platforms.emr.aws import Aws, Json, optional
-from airflow_vanir.store.base import Store
-from airflow_vanir.store.records import decode
+from airflow_vanir.platforms.emr.aws import Aws, Json
 
 WEEK = timedelta(days=7)
 NIGHT = timedelta(hours=20)  # so that a nightly job always finds it due
@@ -75,25 +73,17 @@ class _Listed(msgspec.Struct):
             yield from (part.price_per_unit.get("USD", 0) for part in term.price_dimensions.values())
 
 
-def cached_offers(store: Store, job_name: str) -> Offers:
-    with optional("the cached prices"):
-        if text := bounded.get(store, _key(job_name)):
-            return decode(text, Offers)
-    return Offers()
-
-
 class Shopper:
     """Brings a job's offers up to date. A part that can't be refreshed keeps its last answer."""
 
-    def __init__(self, aws: Aws, store: Store, job_name: str, request: Json) -> None:
-        self._aws, self._store, self._job_name, self._request = aws, store, job_name, request
+    def __init__(self, aws: Aws, offers: Offers, request: Json) -> None:
+        self._aws, self._offers, self._request = aws, offers, request
         self._instances: Json = request["Instances"]
-        self._offers = cached_offers(store, job_name)
         self._zones: list[str] | None = None
         self.trouble: dict[str, str] = {}  # why each empty part is empty
 
     def offers(self, spot_types: Collection[str]) -> Offers:
-        offers, before = self._offers, dict(self._offers.asked)
+        offers = self._offers
         place = [self._instances.get(key) for key in ("Ec2SubnetId", "Ec2SubnetIds", "Placement")]
         self._refresh("supported", self._request["ReleaseLabel"], WEEK, self._supported)
         self._refresh("in_zones", place, WEEK, self._in_zones)
@@ -103,9 +93,6 @@ class Shopper:
             self._refresh("ebs", None, WEEK, self._ebs)
         if spot_types:
             self._refresh("spot", [place, sorted(spot_types)], NIGHT, lambda: self._spot(spot_types))
-        if offers.asked != before:
-            with optional("caching the prices"):
-                bounded.put(self._store, _key(self._job_name), offers)
         return offers
 
     def _refresh(self, part: str, about: object, keeps: timedelta, fetch: Callable[[], Any]) -> None:
@@ -211,7 +198,3 @@ class Shopper:
 
 def _one_or_many(fields: Json, name: str) -> list[str]:
     return [value for value in (fields.get(name), *fields.get(f"{name}s", ())) if value]
-
-
-def _key(job_name: str) -> str:
-    return f"emr-offers/{job_name}"

@@ -11,6 +11,7 @@ from airflow_vanir.core.run import Report
 from airflow_vanir.platforms.emr.aws import Aws
 from airflow_vanir.platforms.emr.launched import LIVE, Launched, clusters_since, state
 from airflow_vanir.platforms.emr.measure import match_tiers, measure
+from airflow_vanir.platforms.emr.notes import remember
 from airflow_vanir.platforms.emr.outcome import completed
 from airflow_vanir.platforms.emr.plan import Plan, plan
 from airflow_vanir.platforms.emr.platform import MARK
@@ -62,8 +63,8 @@ def _report(launched: Launched, planned: Plan, advisor: Advisor, newest: bool) -
     if tiers_of(list(launched.groups.values())).keys() != job.baseline.keys():
         raise PlatformError("its groups are not those of the newest cluster")
     measured = measure(launched, [job.baseline], planned.site.tariff, read_logs=False)
-    if newest and measured.needs:
-        measured.needs.save(advisor.store, f"{job.name}")
+    if newest:
+        remember(advisor.store, f"{job.name}", needs=measured.needs)
     groups = {tier: launched.groups[i] for tier, i in match_tiers(launched, [job.baseline]).items()}
     cluster = {
         tier: Nodes.of(planned.site.machine(groups[tier], nodes.instance_type), nodes.count)

@@ -11,7 +11,7 @@ from airflow_vanir.platforms.emr.aws import Aws, Json
 from airflow_vanir.platforms.emr.candidates import Candidates, Site, considered
 from airflow_vanir.platforms.emr.demand import Application, applications
 from airflow_vanir.platforms.emr.edits import Edit, edits_for
-from airflow_vanir.platforms.emr.needs import Needs
+from airflow_vanir.platforms.emr.notes import Needs, recall, remember
 from airflow_vanir.platforms.emr.offers import Offers, Shopper
 from airflow_vanir.platforms.emr.request import Group, UnsizableError, check, groups_of, tiers_of
 from airflow_vanir.platforms.emr.sizing import Sizing
@@ -43,20 +43,30 @@ class Plan:
 
 
 def plan(
-    job_name: str, request: Json, sizing: Sizing, aws: Aws, store: Store, later_steps: Sequence[Json] = ()
+    job_name: str,
+    request: Json,
+    sizing: Sizing,
+    aws: Aws,
+    store: Store,
+    later_steps: Sequence[Json] = (),
+    *,
+    keep_prices: bool = True,
 ) -> Plan:
     """Raises ``UnsizableError`` with the reason, if the request has to run as it is.
 
     :param later_steps: steps that other tasks will add to the cluster.
+    :param keep_prices: False if the caller will keep them after the run, in one write with its needs.
     """
     tiers = _checked_tiers(request, sizing)
     spot_types = {m.name for group in groups_of(request) if group.spot_share for m in group.members}
     for tier, group in tiers.items():
         if group.spot_share:
             spot_types.update(considered(group, sizing.tiers.get(tier, Tier()), sizing.allow_arm))
-    needs = Needs.load(store, job_name)
-    shopper = Shopper(aws, store, job_name, request)
+    known = recall(store, job_name)
+    needs, shopper = known.needs, Shopper(aws, known.offers, request)
     tariff = Tariff(shopper.offers(spot_types), sizing.discount, sizing.prices)
+    if keep_prices:
+        remember(store, job_name, tariff.offers)
     steps = [step.get("HadoopJarStep", {}) for step in (*request.get("Steps", ()), *later_steps)]
     demands = {tier: _demands(request, group, steps, needs) for tier, group in tiers.items()}
     notes = [f"{_WITHOUT[part]}: {why}." for part, why in shopper.trouble.items()]

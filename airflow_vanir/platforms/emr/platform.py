@@ -17,6 +17,7 @@ from airflow_vanir.platforms.emr.aws import Aws, AwsError, Json
 from airflow_vanir.platforms.emr.edits import applied
 from airflow_vanir.platforms.emr.launched import LIVE, Launched, Watch, backing_off, clusters_since
 from airflow_vanir.platforms.emr.measure import measure
+from airflow_vanir.platforms.emr.notes import remember
 from airflow_vanir.platforms.emr.outcome import completed
 from airflow_vanir.platforms.emr.plan import Plan
 from airflow_vanir.platforms.emr.request import UnsizableError
@@ -107,8 +108,8 @@ class EmrPlatform:
             return Report(
                 outcome=outcome, seconds=seconds, detail=f"Cluster {launched.id}. Only its time is known."
             )
-        if measured.needs and self.plan and self.plan.store:
-            measured.needs.save(self.plan.store, decision.job_name)
+        if self.plan and self.plan.store:
+            remember(self.plan.store, decision.job_name, self.plan.site.tariff.offers, measured.needs)
         return measured.report
 
     def terminate(self, decision: Decision) -> None:

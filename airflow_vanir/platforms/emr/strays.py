@@ -48,7 +48,7 @@ def find(
 
 
 def release(stray: Launched, *, contested: bool, outlasted: bool) -> None:
-    """Ends it without cutting short any work, in case it is someone else's after all.
+    """Ends it only if it is idle, in case it is someone else's after all.
 
     :param contested: an overlapping run of the job may own it.
     :param outlasted: the whole job has since run on the cluster that replaced it.

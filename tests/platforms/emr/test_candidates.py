@@ -9,7 +9,7 @@ from botocore.stub import ANY, Stubber
 from airflow_vanir.platforms.emr import disks, offers
 from airflow_vanir.platforms.emr.aws import Aws
 from airflow_vanir.platforms.emr.demand import Application, applications, yarn_mib
-from airflow_vanir.platforms.emr.needs import Needs
+from airflow_vanir.platforms.emr.notes import Needs, remember
 from tests.fake_aws import group, product, request, settings, spark_step
 
 ROOMY = group("CORE", "r5.2xlarge", 8)
@@ -94,7 +94,7 @@ def test_no_type_is_too_small_for_a_container(planned, store, where):
         ),
     }.get(where, request(ROOMY))
     if where == "last run":
-        Needs((Application(executor_mib=19456),)).save(store, "etl")
+        remember(store, "etl", needs=Needs((Application(executor_mib=19456),)))
     plan = planned(body, [step] if where == "later step" else [])
     assert min(machine.memory_gib for machine in plan.job.space["core"].types.values()) == 32
     assert "more than YARN has" in plan.ruled_out["core"]["m5.xlarge"]

@@ -8,7 +8,7 @@ from botocore.exceptions import ReadTimeoutError
 
 from airflow_vanir import Advisor, Nodes
 from airflow_vanir.platforms import Platform
-from airflow_vanir.platforms.emr.needs import Needs
+from airflow_vanir.platforms.emr.notes import Needs, recall, remember
 from airflow_vanir.platforms.emr.platform import EmrPlatform
 from tests.fake_aws import request, spark_step
 
@@ -39,7 +39,7 @@ def test_it_launches_the_decision_measures_it_and_leaves_nothing(account, platfo
     assert (report.outcome, round(report.seconds), report.cluster) == ("succeeded", 1500, decision.cluster)
     assert account.requests[0]["Instances"]["KeepJobFlowAliveWhenNoSteps"] is False
     assert account.requests[0]["Name"].startswith("nightly [vanir ")
-    assert Needs.load(store, "etl").applications[0].executor_mib == 4864
+    assert recall(store, "etl").needs.applications[0].executor_mib == 4864
     assert account.live == []
 
 
@@ -74,8 +74,8 @@ def test_a_refusal_is_logged_without_the_value_that_it_quotes(account, platform,
 
 def test_a_heavy_nights_disk_use_outlasts_light_and_unmeasured_ones(store):
     for used in (1000, 10, None):
-        Needs(core_disk_gib=used).save(store, "etl")
-    assert Needs.load(store, "etl").core_disk_gib == 980
+        remember(store, "etl", needs=Needs(core_disk_gib=used))
+    assert recall(store, "etl").needs.core_disk_gib == 980
 
 
 def test_a_launch_that_timed_out_but_succeeded_is_found_and_not_repeated(account, platform, decision):

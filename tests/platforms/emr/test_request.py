@@ -8,7 +8,7 @@ import pytest
 from airflow_vanir import Nodes, Tier, VanirError
 from airflow_vanir.platforms.emr import disks
 from airflow_vanir.platforms.emr.edits import applied
-from airflow_vanir.platforms.emr.needs import Needs
+from airflow_vanir.platforms.emr.notes import Needs, remember
 from airflow_vanir.platforms.emr.request import UnsizableError, check, groups_of, properties, tiers_of, typed
 from tests.fake_aws import SHORT, fleet, group, request, settings, spark_step
 
@@ -129,7 +129,7 @@ def test_fewer_core_nodes_get_larger_volumes_and_keep_their_replication(planned)
 
 def test_measured_disk_use_lets_the_short_form_shrink(planned, store):
     assert planned(FORMS["short"]).job.space["core"].counts["m5.2xlarge"][0] == 8
-    Needs(core_disk_gib=250).save(store, "etl")
+    remember(store, "etl", needs=Needs(core_disk_gib=250))
     assert planned(FORMS["short"]).job.space["core"].counts["m5.2xlarge"][0] == 4
 
 
