@@ -1,6 +1,6 @@
 """An ordinary EMR DAG, right-sized by two added tasks: ``size`` and ``report``."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from airflow.providers.amazon.aws.operators.emr import (
     EmrAddStepsOperator,
@@ -30,9 +30,7 @@ STEPS = [{"Name": "etl", "HadoopJarStep": {"Jar": "command-runner.jar", "Args": 
 
 with DAG("emr_two_tasks", schedule="@daily", start_date=datetime(2026, 1, 1, tzinfo=UTC)) as dag:
     size = VanirOptimizeOperator(task_id="size", job_flow_overrides=JOB_FLOW)
-    create = EmrCreateJobFlowOperator(
-        task_id="create", job_flow_overrides=size.job_flow, retries=1, retry_delay=timedelta(minutes=1)
-    )
+    create = EmrCreateJobFlowOperator(task_id="create", job_flow_overrides=size.job_flow, retries=1)
     steps = EmrAddStepsOperator(
         task_id="steps",
         job_flow_id=create.output,
