@@ -8,7 +8,7 @@ from statistics import fmean, median
 from airflow_vanir.core.cluster import Cluster, ClusterKey, cluster_key
 from airflow_vanir.core.decision import Limits
 from airflow_vanir.core.job import Job
-from airflow_vanir.core.run import Run
+from airflow_vanir.core.run import MAX_SECONDS, Run
 
 ALLOWANCE = 1.1  # a default limit is this many times the baseline's typical run
 FAILURE_SHARE = 0.1  # of the miss budget may be spent on failures
@@ -38,7 +38,7 @@ def seconds_at(run: Run, input_bytes: int | None, power: float) -> float:
     if not input_bytes or not run.input_bytes:
         return run.seconds
     work = run.seconds - run.startup_seconds
-    return run.startup_seconds + work * math.pow(input_bytes / run.input_bytes, power)
+    return min(MAX_SECONDS, run.startup_seconds + work * math.pow(input_bytes / run.input_bytes, power))
 
 
 def median_seconds(runs: Iterable[Run], input_bytes: int | None, power: float) -> float:

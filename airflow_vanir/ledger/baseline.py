@@ -19,6 +19,8 @@ RANGE = 2.5
 GUESSED_REPEATS = 3  # for the range, ``NOISE`` counts as this many of the job's own repeats
 SLOW_NIGHT = math.log(1.3)  # however steady a job is, one night can be this slow,
 OUTVOTED = 3  # which matters until the median is of this many
+SLOWER_CORES = 1.5
+GROWTH_DOUBT = 0.3  # in the power of the input that the baseline's time grows with
 WILDEST = math.log(3)  # a larger step between two repeats counts as this
 
 
@@ -55,13 +57,32 @@ def baselines(runs: Sequence[Run]) -> Iterator[Baseline | None]:
             continue
         # Later runs can show that the first were slow. They can't raise a saving: the job may have grown.
         times = [expected] * max(1, len(before)) + [seconds_at(r, run.input_bytes, power) for r in after]
-        yield Baseline(expected, _credited(min(expected, median_low(times)), len(times), noise))
+        seconds, leap = min(expected, median_low(times)), _leap(run, before + after)
+        if leap > 1 and run.succeeded:
+            seconds = min(seconds, max(seconds / leap, _slowest_plausible(run)))
+        yield Baseline(expected, _credited(seconds, len(times), leap, noise))
 
 
-def _credited(seconds: float, measured: int, noise: _Noise) -> Estimate:
+def _leap(run: Run, measured: Sequence[Run]) -> float:
+    """How many times larger this input is than any that the baseline ran on, or 1."""
+    largest = max([other.input_bytes or 0 for other in measured], default=0)
+    return max(1, run.input_bytes / largest) if run.input_bytes and largest else 1
+
+
+def _slowest_plausible(run: Run) -> float:
+    """The baseline's time, if it lacks cores where the run had more, and all its cores are slower."""
+    baseline = run.decision.baseline
+    return (
+        run.seconds
+        * SLOWER_CORES
+        * max(1, *(run.cluster[tier].vcpus / baseline[tier].vcpus for tier in baseline))
+    )
+
+
+def _credited(seconds: float, measured: int, leap: float, noise: _Noise) -> Estimate:
     root = math.sqrt(measured)
     above = RANGE * max(noise) / root
-    below = max(above, SLOW_NIGHT / measured if measured < OUTVOTED else 0)
+    below = max(above, SLOW_NIGHT / measured if measured < OUTVOTED else 0) + GROWTH_DOUBT * math.log(leap)
     caution = CAUTION * noise.seen / root
     return Estimate(seconds * math.exp(-caution), seconds * math.exp(-below), seconds * math.exp(above))
 

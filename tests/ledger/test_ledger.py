@@ -141,6 +141,13 @@ def test_a_later_run_of_the_baseline_corrects_a_slow_first_night():
     assert (once.baseline_runs, twice.baseline_runs) == (1, 2)
 
 
+def test_a_baseline_measured_on_a_tiny_input_is_not_scaled_past_what_later_runs_support():
+    journal = Journal(Limits()).run(10, 20, input_bytes=10)
+    line = journal.run(5, 110, input_bytes=10_000, baseline_seconds=20_000).lines[-1]
+    assert line.baseline_seconds == pytest.approx(1.5 * 110)
+    assert line.saved_usd_low < 0
+
+
 def test_a_job_that_grew_earns_no_saving_for_the_nights_before():
     journal = Journal().run(10, 100).run(5, 110).run(10, 300).run(10, 300)
     assert journal.summary.saved_usd <= 4.5

@@ -149,6 +149,14 @@ class Story:
         return job, decision
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_an_input_that_leaps_from_a_byte_to_an_exabyte(strategy):
+    advisor, job = Advisor(MemoryStore()), Job("etl", strategy=strategy, deadline=timedelta(hours=1))
+    advisor.tell(advisor.ask(job, "byte", input_bytes=1), "succeeded", 600)
+    advisor.steer("etl", "pause", "ops")
+    assert advisor.ask(job, "exabyte", input_bytes=10**18).phase == "paused"
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("trouble", TROUBLES)
 @pytest.mark.parametrize("strategy", STRATEGIES)
