@@ -83,7 +83,7 @@ def test_a_run_comes_back_whole(url):
     assert Advisor(url).runs("etl") == [told]
 
 
-def test_a_store_from_a_newer_release_is_refused_untouched(url):
+def test_a_record_from_a_newer_release_is_refused_untouched(url):
     entry = '{"format":99,"record":{}}'
     open_store(url).append("etl", 0, [entry])
     advisor = Advisor(url)
