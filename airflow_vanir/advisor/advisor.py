@@ -109,9 +109,8 @@ class Advisor:
         decision = reports.checked_decision(decision)
         record = partial(reports.recorded, decision, reports.matched(decision, report), self._now())
         give_up = time.monotonic() + self._timeout
-        return self._until(give_up, lambda: self._journals.update(decision.job_name, record)).runs[
-            decision.key
-        ]
+        history = self._until(give_up, lambda: self._journals.update(decision.job_name, record))
+        return history.runs[decision.key]
 
     def next_benchmark(
         self, job: Job, run_id: str, input_bytes: int | None = None, *, origin: Origin | None = None

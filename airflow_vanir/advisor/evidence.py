@@ -31,13 +31,7 @@ def expired(decision: Decision, now: datetime) -> bool:
 def about_size(runs: Sequence[Run]) -> list[Run]:
     """The runs whose outcome may be due to their cluster's size."""
     worked = {run.cluster_key for run in runs if run.succeeded}
-    return [
-        run
-        for run in runs
-        if run.succeeded
-        or run.outcome.too_small
-        or (run.outcome is Outcome.FAILED and run.cluster_key not in worked)
-    ]
+    return [run for run in runs if run.succeeded or run.failed_for_size(worked)]
 
 
 def applicable(job: Job, history: History, now: datetime) -> Iterator[Run]:

@@ -67,7 +67,7 @@ def matched(decision: Decision, report: Report) -> Report:
     def described(tier: str, nodes: Nodes) -> Nodes:
         known = (nodes, decision.cluster[tier], decision.last_good[tier], decision.baseline[tier])
         match = next((n for n in known if n.spec and n.instance_type == nodes.instance_type), nodes)
-        return Nodes.of(match.machine, nodes.count)
+        return Nodes(match.machine, nodes.count)
 
     return replace(report, cluster={tier: described(tier, report.cluster[tier]) for tier in decision.cluster})
 

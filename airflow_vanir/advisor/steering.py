@@ -1,6 +1,7 @@
 """Checks a person's order to a job, and turns it into an entry."""
 
 from datetime import datetime
+from difflib import get_close_matches
 
 from airflow_vanir.core import checks
 from airflow_vanir.core.cluster import Cluster, checked_cluster
@@ -36,9 +37,14 @@ def _check_pin(cluster: Cluster, bounds: Bounded | None) -> None:
             "cluster", list(cluster), f"give exactly the job's tiers: {', '.join(bounds.counts)}"
         )
     for tier, nodes in cluster.items():
-        counts = bounds.tier(tier).get(nodes.instance_type)
-        if counts is None or nodes.count not in counts:
-            allowed = f"counts from {counts[0]} to {counts[-1]} of it" if counts else "other types only"
-            raise SettingError.of(
-                tier, str(nodes), f"the job allows {allowed}; pin within its tiers, or widen them"
-            )
+        types = bounds.tier(tier)
+        if not (counts := types.get(nodes.instance_type)):
+            closest = get_close_matches(nodes.instance_type.lower(), types, cutoff=0)
+            allowed = f"other types only, such as {', '.join(closest)}"
+        elif nodes.count not in counts:
+            allowed = f"counts from {counts[0]} to {counts[-1]} of it"
+        else:
+            continue
+        raise SettingError.of(
+            tier, str(nodes), f"the job allows {allowed}; pin within its tiers, or widen them"
+        )

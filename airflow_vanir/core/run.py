@@ -1,6 +1,6 @@
 """What happened when a job ran."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -29,6 +29,9 @@ class Outcome(StrEnum):
     @property
     def too_small(self) -> bool:
         return self in (Outcome.OUT_OF_MEMORY, Outcome.TIMED_OUT)
+
+
+_OUTCOMES = tuple(Outcome)  # quicker to go through than the enum
 
 
 @dataclass(frozen=True)
@@ -92,12 +95,13 @@ class Report:
     simulated: bool = False
 
     def __post_init__(self) -> None:
-        outcome = checks.one_of("outcome", self.outcome, Outcome)
+        outcome = checks.one_of("outcome", self.outcome, _OUTCOMES)
         seconds = checks.number("seconds", self.seconds, 0, MAX_SECONDS)
         if outcome is Outcome.SUCCEEDED and not seconds:
             raise SettingError.of("seconds", self.seconds, "give the time that the run took, above 0")
-        usage = checks.by_name("usage", self.usage or {}, object, "{'spark': Usage(cpu=0.5, memory=0.7)}")
-        measured = {tier: used for tier, used in usage.items() if used is not None}
+        usage = self.usage or {}
+        if isinstance(usage, Mapping):
+            usage = {tier: used for tier, used in usage.items() if used is not None}
         stages = self.stages or ()
         if not isinstance(stages, Sequence) or not all(isinstance(stage, Stage) for stage in stages):
             raise SettingError.of("stages", stages, "give a list of Stage(tasks=…, task_seconds=…)")
@@ -105,7 +109,7 @@ class Report:
             self,
             outcome=outcome,
             seconds=seconds,
-            usage=checks.by_name("usage", measured, Usage, "{'spark': Usage(cpu=0.5, memory=0.7)}"),
+            usage=checks.by_name("usage", usage, Usage, "{'spark': Usage(cpu=0.5, memory=0.7)}"),
             startup_seconds=checks.number("startup_seconds", self.startup_seconds, 0, seconds),
             stages=tuple(stages),
             detail=checks.line(self.detail),
@@ -150,3 +154,7 @@ class Run(Report):
     @cached_property
     def succeeded(self) -> bool:
         return self.outcome is Outcome.SUCCEEDED
+
+    def failed_for_size(self, worked: Container[ClusterKey]) -> bool:
+        """Whether its cluster's size may be to blame, given the clusters on which the job has succeeded."""
+        return self.outcome.too_small or (self.outcome is Outcome.FAILED and self.cluster_key not in worked)

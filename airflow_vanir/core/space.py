@@ -58,7 +58,7 @@ class TierSpace:
         return nodes.count in self.counts.get(nodes.instance_type, ())
 
     def nodes(self, instance_type: str, count: int) -> Nodes:
-        return Nodes.of(self.types[instance_type], count)
+        return Nodes(self.types[instance_type], count)
 
     def between(self, instance_type: str, low: float, high: float) -> Sequence[int]:
         """The allowed counts from ``low`` to ``high``, both included."""
@@ -75,7 +75,7 @@ class TierSpace:
     def priced(self, nodes: Nodes) -> Nodes:
         """The same nodes at today's price, if their type is still on offer."""
         machine = self.types.get(nodes.instance_type)
-        return nodes if machine is None or machine == nodes.spec else Nodes.of(machine, nodes.count)
+        return nodes if machine is None or machine == nodes.spec else Nodes(machine, nodes.count)
 
     def without(self, instance_types: Collection[str]) -> "TierSpace":
         kept = [name for name in self.types if name not in instance_types]
@@ -100,7 +100,7 @@ def resolve(name: str, tier: Tier, baseline: Nodes, prices: Mapping[str, float])
         raise SettingError.of(
             f"tiers[{name!r}].counts", list(tier.counts), f"give counts for exactly {', '.join(types)}"
         )
-    described = Nodes.of(base, baseline.count)
+    described = Nodes(base, baseline.count)
     counts = {t: c for t in types if (c := _counts(tier, types[t], described))}
     priced = {
         t: shared(replace(types[t], usd_per_hour=prices[t]) if t in prices else types[t]) for t in counts

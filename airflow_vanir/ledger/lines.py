@@ -11,7 +11,7 @@ from airflow_vanir.core.cluster import ClusterKey, cost_usd
 from airflow_vanir.core.control import Action
 from airflow_vanir.core.decision import Limits, Origin, Phase, RunKey
 from airflow_vanir.core.limits import RECENT
-from airflow_vanir.core.run import Outcome, Run
+from airflow_vanir.core.run import Run
 from airflow_vanir.ledger.baseline import Baseline, baselines
 from airflow_vanir.store.history import History
 
@@ -122,7 +122,7 @@ def _mark_misses(ledger: Sequence[Line]) -> None:
             line.miss = _over(stated(limits), run.seconds, run.cost_usd)
             if limits.implied and not line.on_baseline:
                 implied[run.cluster_key].append((line, _over_implied(limits, run)))
-        elif run.outcome.too_small or (run.outcome is Outcome.FAILED and run.cluster_key not in worked):
+        elif run.failed_for_size(worked):
             line.miss = Miss.FAILED
     for verdicts in implied.values():
         _mark_typical(verdicts)

@@ -33,7 +33,7 @@ class Nights:
         best = min(allowed, key=lambda nodes: nodes.usd_per_hour, default=context.job.baseline["spark"])
         if context.hold:
             return Proposal({"spark": best}, Phase.BEST, "Best.")
-        return Proposal({"spark": Nodes.of(best.machine, best.count - 1)}, Phase.TRIAL, "Fewer.")
+        return Proposal({"spark": Nodes(best.machine, best.count - 1)}, Phase.TRIAL, "Fewer.")
 
     def ask(self, job=JOB, **options):
         self.count += 1
@@ -248,6 +248,8 @@ def test_controls(nights):
     assert nights.ask(replace(JOB, tiers={"spark": Tier(["m5.xlarge"])})).phase == "fallback"
     with pytest.raises(VanirError, match="counts from 3 to 48"):
         steer("etl", "pin", "ops", spark(99))
+    with pytest.raises(VanirError, match=r"such as m5\.xlarge"):
+        steer("etl", "pin", "ops", spark(8, "m5.xlarg"))
     steer(ALL_JOBS, "pause", "ops")
     assert nights.ask().cluster == JOB.baseline
     for name in (ALL_JOBS, "etl"):

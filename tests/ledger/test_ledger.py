@@ -21,7 +21,7 @@ IMPLIED = Limits(seconds=110, implied="seconds")
 
 
 def cluster(count):
-    return {"spark": Nodes.of(MACHINE, count)}
+    return {"spark": Nodes(MACHINE, count)}
 
 
 class Journal:
@@ -81,7 +81,7 @@ class Journal:
         (5, 110, "succeeded", {"measured": {"cluster": cluster(8)}}, 10 - 8.8),
         (10, 110, "succeeded", {"measured": {"cluster": cluster(8)}}, 0),  # the baseline came up short
         (5, 110, "succeeded", {"baseline": cluster(8)}, 8 - 5.5),
-        (5, 110, "succeeded", {"baseline": {"spark": Nodes.of(replace(MACHINE, usd_per_hour=18), 10)}}, -0.5),
+        (5, 110, "succeeded", {"baseline": {"spark": Nodes(replace(MACHINE, usd_per_hour=18), 10)}}, -0.5),
     ],
 )
 def test_what_one_run_saves(count, seconds, outcome, fields, saved):

@@ -49,7 +49,7 @@ class Results:
         self.all = list(self._by_key.values())
         # Where another cluster launched than was asked for, asking again would get no further.
         for run in context.runs:
-            if run.cluster != run.decision.cluster and (launched := judged[cluster_key(run.cluster)]):
+            if run.cluster != run.decision.cluster and (launched := judged[run.cluster_key]):
                 self._by_key.setdefault(cluster_key(run.decision.cluster), launched)
 
     def of(self, cluster: Cluster) -> Result | None:
