@@ -5,8 +5,8 @@ OLDEST := .venv-oldest
 OLDEST_DATE := 2025-09-26
 OLDEST_TESTS ?= tests/airflow tests/store tests/cli/test_demo.py --ignore tests/airflow/test_celery.py
 
-# Most of what is installed is never imported, so Python compiles the rest on first use.
-INSTALL := -m pip install --quiet --no-compile
+# uv, if it is here, is much quicker. Most modules are never imported, so each is compiled on first use.
+install = $(if $(shell command -v uv),uv pip install --python $1,$1 -m pip install) --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := -m pytest -n 2 --dist loadfile
 export OMP_NUM_THREADS := 1
@@ -19,10 +19,10 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python $(PYTEST)
 
-# The sdist's tests run against the wheel. With no index, pip fails if the wheel needs any version changed.
+# The sdist's tests run against the wheel. With no index, installing fails if the wheel needs any version changed.
 test-oldest: dist $(OLDEST)/.installed
-	$(OLDEST)/bin/python $(INSTALL) --no-deps --force-reinstall dist/*.whl
-	$(OLDEST)/bin/python $(INSTALL) --no-index "$$(echo dist/*.whl)[amazon,postgres]"
+	$(call install,$(OLDEST)/bin/python) --no-deps --force-reinstall dist/*.whl
+	$(call install,$(OLDEST)/bin/python) --no-index "$$(echo dist/*.whl)[amazon,postgres]"
 	rm -rf $(OLDEST)/sdist && mkdir $(OLDEST)/sdist
 	tar -xf dist/*.tar.gz -C $(OLDEST)/sdist --strip-components 1
 	cd $(OLDEST)/sdist && rm -r airflow_vanir *.egg-info && ../bin/python $(PYTEST) $(OLDEST_TESTS)
@@ -51,14 +51,14 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable .
+	$(call install,$(BIN)/python) --constraint constraints.txt --editable .
 	touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	$(call install,$(BIN)/python) --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.installed
 
 $(OLDEST)/.installed: constraints-oldest.txt
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/python $(INSTALL) --no-deps --requirement $<
+	$(call install,$(OLDEST)/bin/python) --no-deps --requirement $<
 	touch $@

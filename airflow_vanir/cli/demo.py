@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_vanir.cli.app import JsonOption, app
-from airflow_vanir.cli.export import check_writable
+from airflow_vanir.cli.arguments import check_writable
 
 if TYPE_CHECKING:
     from airflow_vanir.demo.nights import Scenario
