@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv-oldest
 # The day after the oldest supported Airflow came out.
-OLDEST_DATE := 2025-09-26
+OLDEST_DATE := 2025-10-28
 OLDEST_TESTS ?= tests/airflow tests/store tests/cli/test_demo.py --ignore tests/airflow/test_celery.py
 
 # uv, if it is here, is much quicker. Most modules are never imported, so each is compiled on first use.

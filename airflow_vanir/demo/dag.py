@@ -2,11 +2,9 @@
 
 import runpy
 import sys
-from argparse import Namespace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from airflow import __version__
 from airflow.sdk import DAG
 
 from airflow_vanir.core.job import Job
@@ -20,18 +18,9 @@ def nightly(job: Job, platform: Platform) -> DAG:
     return dag
 
 
-def register_dags() -> None:
-    """Later releases do this in ``dag.test()``."""
-    if __version__ == "3.1.0":
-        from airflow.cli.commands.dag_command import dag_reserialize
-
-        dag_reserialize(Namespace(bundle_name=None))
-
-
 def run(dag_file: Path, nights: int, progress: Path) -> None:
     """Each finished night adds a line to ``progress``: its run id, and the DAG run's state."""
     dag = runpy.run_path(str(dag_file))["dag"]
-    register_dags()
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     for nights_ago in range(nights, 0, -1):
         date = today - timedelta(days=nights_ago)

@@ -38,7 +38,7 @@ def blank_database():
     """A copy of Airflow's database, just migrated."""
     from airflow.sdk.execution_time import supervisor
 
-    # Airflow 3.1.0 would build this anew for each task, which takes a second.
+    # Airflow 3.1 would build this anew for each task, which takes a second.
     if not hasattr(supervisor.in_process_api_server, "cache_info"):
         supervisor.in_process_api_server = cache(supervisor.in_process_api_server)
     HOME.create()

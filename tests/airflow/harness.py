@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from argparse import Namespace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
@@ -103,10 +104,12 @@ class InProcess:
             return self._test(dag, night.date)
 
     def _test(self, dag, date, **options):
-        from airflow_vanir.demo.dag import register_dags
+        from airflow import __version__
+        from airflow.cli.commands.dag_command import dag_reserialize
 
         under_test[:] = [dag]
-        register_dags()
+        if __version__.startswith("3.1."):  # its dag.test() keeps the first DAG that it saw with this id
+            dag_reserialize(Namespace(bundle_name=None))
         return Night(dag.test(logical_date=date, run_after=date, **options))
 
 
