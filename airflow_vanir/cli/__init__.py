@@ -1,18 +1,20 @@
-"""The command line. Each module adds its commands to ``app``, and imports what they need only when run."""
+"""The command line. Each of ``MODULES`` adds its commands to ``app``, and imports heavy things when run."""
 
 import io
-import pkgutil
 import sys
 from importlib import import_module
 
 from airflow_vanir.core.errors import VanirError
 
+# In the order of the help, which starts with what someone who has been paged needs.
+MODULES = ("jobs", "steer", "export", "inspect", "predict", "imports", "emr", "demo", "cleanup")
+
 
 def main(arguments: list[str] | None = None) -> None:
     from airflow_vanir.cli.app import app
 
-    for module in pkgutil.iter_modules(__path__):
-        import_module(f"{__name__}.{module.name}")
+    for module in MODULES:
+        import_module(f"{__name__}.{module}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has "×"
     try:

@@ -11,6 +11,9 @@ import typer
 from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
 from airflow_vanir.cli.arguments import check_writable
 from airflow_vanir.core import checks
+from airflow_vanir.core.errors import SettingError
+
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".gz", ".zip")
 
 Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB", help="By default, every job.")]
 
@@ -31,6 +34,10 @@ def export(
 
     if output:
         check_writable("--output", output)
+        if output.suffix.lower() in OTHER_FORMATS:
+            raise SettingError.of(
+                "--output", str(output), "Vanir writes CSV or JSON; name a .csv or .json file"
+            )
     wants_json = as_json or (output and output.suffix.lower() == ".json")
     chosen = checks.one_of("--format", kind or ("json" if wants_json else "csv"), export.Format)
     reader = BulkReader(partial(open_stores, store))

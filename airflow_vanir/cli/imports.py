@@ -1,8 +1,9 @@
 """``vanir import logs`` and ``vanir import table``: seed a job's history from past runs."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -113,11 +114,11 @@ def _import(
     if not whole:
         raise ReadError(f"{runs[0].source} is partial, or gives no run time; import a run that has ended")
     reports = [_report(run, job, tier, instance_type, count, launch) for run in whole]
-    now = datetime.now(UTC)
+    now, is_live = datetime.now(UTC), _live_test(history)
     past = [
         (run_id, run.ended_at or now, report)
         for run_id, run, report in zip(_run_ids(whole), whole, reports, strict=True)
-        if not _seen_live(run, history)
+        if not (run.ended_at and is_live(run.ended_at))
     ]
     new = advisor.import_runs(job, past)
     known, skipped = len(whole) - new, len(runs) - len(whole)
@@ -230,9 +231,8 @@ def _run_ids(runs: Sequence["JobLog"]) -> Iterator[str]:
         yield run.app_id or f"imported-{digest}-{seen[digest]}"
 
 
-def _seen_live(run: "JobLog", history: "History") -> bool:
-    """Whether it ended during a run that Vanir itself has recorded, under Airflow's id."""
-    return run.ended_at is not None and any(
-        known.phase is not Phase.IMPORTED and known.decision.decided_at <= run.ended_at <= known.reported_at
-        for known in history.runs.values()
-    )
+def _live_test(history: "History") -> Callable[[datetime], bool]:
+    """Tells whether a moment lies in a run that Vanir itself has recorded, under Airflow's id."""
+    live = [run for run in history.runs.values() if run.phase is not Phase.IMPORTED]
+    starts, ends = sorted(run.decision.decided_at for run in live), sorted(run.reported_at for run in live)
+    return lambda moment: bisect_right(starts, moment) > bisect_left(ends, moment)

@@ -54,7 +54,10 @@ def jobs(
     elif found:
         terminal.say("No job matches.")
     else:
-        terminal.say("The store has no jobs yet. One appears at its first run; `vanir demo` makes some.")
+        terminal.say(
+            "No jobs yet: one appears at its first run. If you expected some, check --store or AIRFLOW_HOME."
+        )
+        terminal.say("To see Vanir at work with no cluster, run `vanir demo`.")
     overview.stores.require_all()
 
 

@@ -11,7 +11,7 @@ from airflow_vanir.cli.app import JsonOption, app
 from airflow_vanir.cli.arguments import check_writable, parse_seconds, parse_sizes
 from airflow_vanir.cli.inspect import LOG_HELP, read_all
 from airflow_vanir.core import checks
-from airflow_vanir.core.catalogue import lookup
+from airflow_vanir.core.catalogue import InstanceType, catalogue, lookup
 from airflow_vanir.core.errors import SettingError
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def predict(
     plot: Annotated[Path | None, typer.Option(help="Draw it to a .png, .svg or .pdf file.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Predict a job's time and cost on other numbers of cores, from one or more runs."""
+    """Predict a job's time and cost on other numbers of cores."""
     from airflow_vanir.cli.plot import check_format, draw
     from airflow_vanir.prediction.forecast import Forecast, cheapest
     from airflow_vanir.ui import terminal
@@ -109,15 +109,27 @@ def _evidence(
     logs: list[str], table: Path | None, workload: str | None, instance_type: str | None
 ) -> "Evidence":
     from airflow_vanir.prediction.evidence import comparable
+    from airflow_vanir.readers.joblog import RunTableError
 
-    machine = None if instance_type is None else lookup(instance_type, "--instance-type")
+    machine = None if instance_type is None else _machine(instance_type)
     if bool(logs) == bool(table):
-        raise SettingError.of("--runs", table and str(table), "give either logs or --runs FILE")
-    if table is None:
-        return comparable(read_all(logs, workload), machine)
+        raise SettingError("give either a job's logs, or a table of its runs with --runs FILE")
+    try:
+        if logs:
+            return comparable(read_all(logs, workload), machine)
+    except RunTableError:
+        if len(logs) > 1 or not Path(logs[0]).is_file():
+            raise
     from airflow_vanir.readers.run_tables import read_runs
 
-    return comparable(read_runs(table, workload), machine)
+    return comparable(read_runs(table or logs[0], workload), machine)
+
+
+def _machine(name: str) -> InstanceType:
+    if name.lower() not in catalogue():
+        way_out = "it is not an EC2 type that Vanir knows; correct it, or give --usd-per-core-hour"
+        raise SettingError.of("--instance-type", name, way_out)
+    return lookup(name.lower())
 
 
 def _price(evidence: "Evidence", given: float | None) -> float:

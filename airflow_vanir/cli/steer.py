@@ -1,6 +1,8 @@
 """``vanir pin``, ``pause``, ``resume`` and ``reset``: orders that need no deploy."""
 
 import getpass
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,11 +10,12 @@ import typer
 from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
 from airflow_vanir.cli.arguments import parse_nodes
 from airflow_vanir.cli.jobs import JobArgument
-from airflow_vanir.core.cluster import Nodes
+from airflow_vanir.core.cluster import Cluster
 from airflow_vanir.core.control import Action
 from airflow_vanir.core.errors import SettingError
 
 if TYPE_CHECKING:
+    from airflow_vanir.ui.stores import Stores
     from airflow_vanir.ui.views import JobView
 
 OneJob = Annotated[str | None, typer.Argument(metavar="JOB", help="The job's name.")]
@@ -31,12 +34,15 @@ def pin(
             help="As in spark=m5.xlarge:8. A tier left out stays as it is pinned, or as it last worked.",
         ),
     ] = None,
+    baseline: Annotated[
+        bool, typer.Option("--baseline", help="Start from the job's baseline instead.")
+    ] = False,
     who: WhoOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a job on one cluster until it is resumed."""
-    _steer(name, Action.PIN, who, store, as_json, tiers)
+    _steer(name, Action.PIN, who, store, as_json, partial(_pinned, tiers or [], baseline))
 
 
 @app.command()
@@ -78,7 +84,7 @@ def reset(
 
 def _one_or_all(name: str | None, everyone: bool) -> str | None:
     if everyone == (name is not None):
-        raise SettingError.of("job", name, "give either a job's name or --all")
+        raise SettingError("give either a job's name or --all")
     return name
 
 
@@ -88,7 +94,7 @@ def _steer(
     who: str | None,
     store: str | None,
     as_json: bool,
-    tiers: list[str] | None = None,
+    cluster_for: Callable[["JobView"], Cluster | None] = lambda job: None,
 ) -> None:
     """With no ``name``, the order goes to all jobs."""
     from airflow_vanir.ui import terminal, words
@@ -98,30 +104,47 @@ def _steer(
         raise SettingError.of("--who", who, "give one line of printable text")
     stores, who = open_stores(store), who or _login()
     job = None if name is None else Reader(stores).job(name)
-    cluster = _pinned(job, tiers or []) if job and action is Action.PIN else None
-    control = job.steer(action, who, cluster) if job else stores.steer_all(action, who)
+    control = job.steer(action, who, cluster_for(job)) if job else stores.steer_all(action, who)
     if as_json:
         terminal.print_json({"job": name, **vars(control)})
         return
-    affected = 1 if job else len(stores.jobs())
-    scope = name or words.counted(affected, "job")
+    scope = name or words.counted(len(stores.jobs()), "job")
     terminal.say(
         f"{scope}: {control.who} {words.order(control, all_jobs=job is None)}, from the next run on."
     )
+    for caveat in _job_caveats(job, action) if job else _all_caveats(stores, action):
+        terminal.say(caveat, "yellow")
     if stores.troubles:
         terminal.say(f"No job on {', '.join(stores.troubles)} is affected: that store is down.", "yellow")
-    if not affected:
-        terminal.say("This store has no jobs. If you expected some, check --store or AIRFLOW_HOME.", "yellow")
-    elif job and job.stop:
-        terminal.say("Every job is held on its baseline until `vanir resume --all`.", "yellow")
-    elif job and job.history.order and action is Action.RESET:
-        terminal.say(f"Its pin or pause still holds until `vanir resume {name}`.", "yellow")
 
 
-def _pinned(job: "JobView", tiers: list[str]) -> dict[str, Nodes]:
+def _job_caveats(before: "JobView", action: Action) -> Iterator[str]:
+    if before.stop:
+        yield "Every job is held on its baseline until `vanir resume --all`."
+    elif before.history.order and action is Action.RESET:
+        yield f"Its pin or pause still holds until `vanir resume {before.name}`."
+    elif not before.history.order and action is Action.RESUME:
+        yield "It was neither pinned nor paused, so nothing changes."
+
+
+def _all_caveats(before: "Stores", action: Action) -> Iterator[str]:
+    jobs = before.jobs()
+    if not jobs:
+        yield "This store has no jobs. If you expected some, check --store or AIRFLOW_HOME."
+    held = [
+        shown
+        for shown, (source, name) in jobs.items()
+        if source.summaries[name].state in ("pinned", "paused")
+    ]
+    if held and action is Action.RESUME:
+        listed = ", ".join(held[:8]) + ", …" * (len(held) > 8)
+        yield f"These keep their own pin or pause until `vanir resume JOB`: {listed}"
+
+
+def _pinned(tiers: list[str], baseline: bool, job: "JobView") -> Cluster:
     from airflow_vanir.ui import words
 
-    cluster = job.pin_default
+    cluster = job.summary.baseline if baseline else job.pin_default
     only_tier = next(iter(cluster)) if len(cluster) == 1 else None
     return cluster | parse_nodes("cluster", tiers, words.spelled(cluster), only_tier)
 

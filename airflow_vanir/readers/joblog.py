@@ -7,12 +7,17 @@ from typing import Annotated, Any
 
 import msgspec
 
+from airflow_vanir.core.errors import ReadError
 from airflow_vanir.core.run import Outcome, Report, Usage
 from airflow_vanir.core.stage import Stage
 
 MAX_NAME = 200
 Millis = Annotated[int, msgspec.Meta(ge=-1, le=2**45)]  # a time or a duration; -1 stands for "not set"
 Amount = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class RunTableError(ReadError):
+    """A table with a row for each run, where a log was expected."""
 
 
 class StageLog(msgspec.Struct, gc=False):

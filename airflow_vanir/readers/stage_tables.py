@@ -10,9 +10,8 @@ from typing import IO, Any, NamedTuple
 import pandas as pd
 
 from airflow_vanir.core.checks import HUGE
-from airflow_vanir.core.errors import ReadError
 from airflow_vanir.core.run import MAX_SECONDS, Outcome
-from airflow_vanir.readers.joblog import JobLog, StageLog, label
+from airflow_vanir.readers.joblog import JobLog, RunTableError, StageLog, label
 from airflow_vanir.readers.tables import (
     cell_error,
     find_column,
@@ -44,8 +43,8 @@ class _Row(NamedTuple):
 def read_stage_table(source: str, stream: IO[bytes]) -> list[JobLog]:
     """One run, or one for each value of the column ``run``."""
     table = parse_table(source, stream, text=("run", "stage", "vertex", "after"))
-    if "tasks" not in table and "seconds" in table:
-        raise ReadError(
+    if not {"tasks", "stage", "vertex"} & set(table.columns):
+        raise RunTableError(
             f"{source} has no column 'tasks', so it is not a stage table; "
             "a table of whole runs goes to `vanir predict --runs` or `vanir import table`"
         )

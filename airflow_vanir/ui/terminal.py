@@ -99,7 +99,7 @@ def print_job(job: JobView, rows: Sequence[Row]) -> None:
     say(f"{job.name}: {words.label(summary.state).lower()}", "bold")
     _print_stop(job.stop)
     if summary.trouble:
-        say(f"Needs a look: {summary.trouble}", "red")
+        say(f"Needs a look: {summary.trouble} {job.way_on(job.latest)}".rstrip(), "red")
     facts(
         ("Today's cluster", describe(summary.cluster)),
         ("Baseline", describe(summary.baseline)),
@@ -109,12 +109,13 @@ def print_job(job: JobView, rows: Sequence[Row]) -> None:
         ("Latest decision", last.reason),
         *((f"Use of {tier}", _usage(job, tier)) for tier in summary.baseline),
     )
+    narrow = _console().width < 130  # Airflow's run ids take 36 characters
     table(
-        ("#", "Run", "Why", "Cluster", "Result", "Time", "Cost", "Saving"),
+        ("#", "Decided\n(UTC)" if narrow else "Run", "Why", "Cluster", "Result", "Time", "Cost", "Saving"),
         (
             (
                 str(row.number),
-                row.decision.run_id
+                (words.when(row.decision.decided_at).removesuffix(" UTC") if narrow else row.decision.run_id)
                 + (f" (attempt {row.decision.attempt})" if row.decision.attempt > 1 else ""),
                 words.label(row.decision.phase),
                 _tiers(row.cluster),
@@ -149,6 +150,7 @@ def print_decision(job: JobView, row: Row) -> None:
         ("Learned from", decision.learned_from),
         ("Result", _result(line) + (" (simulated)" if run and run.simulated else "")),
         ("Detail", run.detail if run else None),
+        ("Next", job.way_on(row)),
         ("Saving", f"{words.usd(line.saved_usd)}, estimated" if line else None),
     )
     table(

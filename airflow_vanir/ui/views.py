@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from airflow_vanir.advisor import Advisor
-from airflow_vanir.core.cluster import Cluster, Nodes
+from airflow_vanir.core.cluster import Cluster, Nodes, describe
 from airflow_vanir.core.control import Action, Control
 from airflow_vanir.core.decision import Decision, Phase
 from airflow_vanir.core.errors import SettingError
@@ -97,6 +97,18 @@ class JobView:
     def learned_from(self) -> str | None:
         peers = (row.decision.learned_from for row in reversed(self.rows[self.history.forgotten :]))
         return next(filter(None, peers), None)
+
+    def way_on(self, row: Row) -> str:
+        """For someone who has been paged: what a rerun gets, if this is the latest run and it failed."""
+        if row.number != self.latest.number or not row.run or row.run.succeeded:
+            return ""
+        pinned = self.history.order and self.history.order.cluster
+        cluster = self.summary.baseline if self.stop else pinned or row.decision.last_good
+        if not cluster or cluster == row.decision.cluster:
+            return "A rerun gets the same cluster, unless you pin another."
+        return (
+            f"To rerun it on {describe(cluster)}, clear it in Airflow from the task that chose its cluster."
+        )
 
     def steer(self, action: Action | str, who: str, cluster: Cluster | None = None) -> Control:
         return self.source.advisor.steer(self.latest.decision.job_name, action, who, cluster)

@@ -95,7 +95,7 @@ def likely(low_usd: float, high_usd: float) -> str:
 def thin_baseline(job: Summary) -> str:
     times = {1: "once", 2: "twice"}.get(job.baseline_runs)
     if times and likely(job.saved_usd_low, job.saved_usd_high):
-        return f"The baseline has run {times}. Pin it for a night to narrow this."
+        return f"The baseline has run {times}. To narrow the range, pin it for a night."
     return ""
 
 

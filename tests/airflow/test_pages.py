@@ -283,13 +283,15 @@ def test_steering_by_keyboard_from_the_tab_on_the_dag(server, browser):
         frame.get_by_text("sales-editor pinned spark 12 × r5.xlarge, hdfs 3 × m5.large at").wait_for()
         assert server.advisor.history("sales.size").order.cluster["spark"] == Nodes("r5.xlarge", 12)
 
+        frame.get_by_role("button", name="Pin the baseline").press("Enter")
+        frame.get_by_text("sales-editor pinned spark 20 × m5.xlarge, hdfs 6 × m5.large at").wait_for()
         frame.get_by_role("button", name="Resume learning").press("Enter")
         frame.get_by_role("button", name="Pause learning").press("Enter")
         frame.get_by_role("button", name="Resume learning").wait_for()
         frame.get_by_text("Start afresh…").press("Enter")
         frame.get_by_role("button", name="Start learning afresh").press("Enter")
         frame.get_by_text("started learning afresh").wait_for()
-        assert [action for _, action, _ in server.orders()] == ["pin", "resume", "pause", "reset"]
+        assert [action for _, action, _ in server.orders()] == ["pin", "pin", "resume", "pause", "reset"]
 
         frame.get_by_role("link", name="Older").press("Enter")
         frame.get_by_role("link", name="#1 night").wait_for()

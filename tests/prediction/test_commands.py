@@ -44,6 +44,10 @@ def advisor(tmp_path):
     return Advisor(f"sqlite:///{tmp_path}/vanir.db")
 
 
+def test_a_table_of_runs_needs_no_option(vanir):
+    assert vanir("predict runs.csv --json") == vanir("predict --runs runs.csv --json")
+
+
 def test_inspect(vanir):
     facts = vanir("inspect logs/app-2 --json")
     assert (facts["seconds"], facts["task_attempts"], facts["partial"], facts["spill_bytes"]) == (
@@ -163,9 +167,10 @@ def test_durations(text, seconds):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("predict", "either logs or --runs"),
+        ("predict", "either a job's logs, or a table"),
         ("predict cut", "is a partial log"),
-        ("predict runs.csv", "--runs"),
+        ("predict runs.csv logs", "--runs"),
+        ("predict logs --instance-type m5.huge", "give --usd-per-core-hour"),
         ("predict --runs absent.csv", "No such file"),
         ("predict logs --cores 0,8", "--cores='0,8'"),
         ("predict logs --cores 1,000", "--cores='1,000'"),

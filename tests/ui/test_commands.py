@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from airflow_vanir import Advisor, Job, Nodes, Phase, Report
+from airflow_vanir import Advisor, Job, Nodes, Phase, Report, __version__
 from airflow_vanir.cli import main
+from airflow_vanir.core.cluster import describe
 from tests.ui.histories import BASELINE, MARKUP, Nights
 
 
@@ -127,6 +128,23 @@ def test_orders_change_the_next_run_and_are_recorded(vanir, store):
     assert shown["runs"] == 8
 
 
+def test_after_a_failure_it_says_what_a_rerun_gets(vanir, store):
+    advisor, job = Advisor(store), Job("etl")
+    advisor.tell(advisor.ask(job, "first"), "failed", 60)
+    assert "the same cluster" in vanir("show", "etl")
+    said = re.search("To rerun it on (.+), clear", vanir("explain", "script"))[1]
+    failed = advisor.runs("script")[-1].decision
+    assert said == describe(advisor.ask(Job("script", failed.baseline), failed.run_id, 2).cluster)
+    assert "rerun" not in vanir("explain", "script")
+
+
+def test_a_job_goes_back_to_its_baseline_and_a_resume_says_what_it_left(vanir, store):
+    assert "nothing changes" in vanir("resume", "secret.size")
+    vanir("pin", "secret.size", "--baseline")
+    assert Advisor(store).history("secret.size").order.cluster == BASELINE
+    assert "`vanir resume JOB`: secret.size" in vanir("resume", "--all")
+
+
 def test_a_job_of_one_tier_needs_no_tier_name(vanir):
     assert vanir("pin", "script", "r5.xlarge:7", "--json")["cluster"]["spark"]["count"] == 7
 
@@ -150,6 +168,7 @@ def test_a_job_of_one_tier_needs_no_tier_name(vanir):
         ("export --format xls", "use one of csv, json"),
         ("show sales", "did you mean 'sales.size'?"),
         ("pause --all --store sqlite:///mistyped.db", "no such file"),
+        ("export -o ledger.xlsx", "name a .csv or .json file"),
         ("report nothing", "no such job"),
         ("report -o /nowhere/report.html", "can't be written"),
         ("pause script --who a\udcffb", "printable"),
@@ -193,6 +212,11 @@ def test_report_writes_the_jobs_that_are_named(vanir, tmp_path):
     path = tmp_path / "report.html"
     assert vanir("report", "script", "-o", path, "--json") == {"path": str(path), "jobs": ["script"]}
     assert "/jobs/secret.size" not in path.read_text()
+
+
+def test_version_and_short_help(vanir):
+    assert vanir("--version") == f"{__version__}\n"
+    assert "--baseline" in vanir("pin", "-h")
 
 
 def test_help_loads_nothing_heavy():

@@ -68,7 +68,7 @@ def test_the_switch_reaches_every_store(stores, other):
 def test_a_store_that_is_down_is_named_and_hides_no_other(stores, other):
     broken = stores(far=down)
     page = overview_page(broken)
-    assert ("The jobs on far are missing here.</strong> no route" in page, "billing.size" in page) == (
+    assert ("The jobs on far are missing here:</strong> no route" in page, "billing.size" in page) == (
         True,
         True,
     )
