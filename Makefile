@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv-oldest
-# The day after the oldest supported Airflow came out.
-OLDEST_DATE := 2025-10-28
+# The packages of the day that Airflow 3.1.1 came out, but for that day's structlog, which breaks it.
+OLDEST_DAY := --exclude-newer 2025-10-28 --exclude-newer-package structlog=2025-10-26
 OLDEST_TESTS ?= tests/airflow tests/store tests/cli/test_demo.py --ignore tests/airflow/test_celery.py
 
 # uv, if it is here, is much quicker. Most modules are never imported, so each is compiled on first use.
@@ -45,7 +45,7 @@ COMPILE := uv pip compile pyproject.toml --quiet --python-version 3.11 --no-anno
 constraints:
 	$(COMPILE) --extra dev --output-file constraints.txt
 	$(COMPILE) --extra test --output-file constraints-oldest.txt \
-		--resolution lowest-direct --exclude-newer $(OLDEST_DATE) --no-emit-package pyspark
+		--resolution lowest-direct $(OLDEST_DAY) --no-emit-package pyspark
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
