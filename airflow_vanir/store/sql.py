@@ -102,7 +102,7 @@ class SqlStore:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        shown = self._url.set(query={}).render_as_string(hide_password=True)
+        shown = _shown(self._url)
         try:
             yield
         except ImportError as error:
@@ -110,6 +110,10 @@ class SqlStore:
         except (SQLAlchemyError, ValueError, TypeError) as error:  # the last two from a URL's options
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreError(f"the store at {shown} failed: {cause}") from None
+
+
+def _shown(url: URL) -> str:
+    return url.set(query={}).render_as_string(hide_password=True)
 
 
 def _document(db: Connection, key: str) -> str | None:
@@ -134,7 +138,7 @@ def _parse(text: str) -> URL:
     if url.get_backend_name() == "sqlite":
         if url.host or url.database in (None, "", ":memory:"):
             raise SettingError.of(
-                "store", str(url), "name a file, as in sqlite:///vanir.db, or use memory://NAME"
+                "store", _shown(url), "name a file, as in sqlite:///vanir.db, or use memory://NAME"
             )
         return url.set(database=str(Path(expanduser(f"{url.database}")).absolute()))  # noqa: PTH111 - Path's raises
     if "+" in url.drivername:
