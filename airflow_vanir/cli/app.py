@@ -24,6 +24,11 @@ app = typer.Typer(
 import_app = typer.Typer(help="Seed a job's history from past runs.", no_args_is_help=True)
 app.add_typer(import_app, name="import")
 
+LOG_HELP = "A Spark event log, a .jhist file or a stage table: a file, folder or zip, here or at s3://."
+JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name, as `vanir jobs` lists it.")]
+WorkloadOption = Annotated[
+    str | None, typer.Option(help="The job to take, where the logs or the table hold several.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 StoreOption = Annotated[
     str | None,

@@ -1,14 +1,18 @@
-"""Reads the values that people type: durations, sizes, clusters and files to write."""
+"""Reads the values that people type: durations, sizes, clusters, logs to read and files to write."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from airflow_vanir.core import checks
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.errors import SettingError
 from airflow_vanir.core.run import MAX_SECONDS
+
+if TYPE_CHECKING:
+    from airflow_vanir.readers import JobLog
 
 MAX_SIZES = 1000
 MAX_CORES = 1_000_000
@@ -53,6 +57,22 @@ def parse_nodes(
             raise SettingError.of(option, text, f"{tier} is given twice; keep one")
         cluster[tier] = Nodes(match["type"], int(match["count"]))
     return cluster
+
+
+def s3_client() -> Any:
+    import boto3
+
+    return boto3.client("s3")
+
+
+def read_all(sources: Sequence[str], workload: str | None) -> list["JobLog"]:
+    """One job's runs, from all the addresses. One that is given twice, in whatever form, counts once."""
+    from airflow_vanir.prediction.evidence import one_job
+    from airflow_vanir.readers import read_logs
+
+    logs = one_job((log for source in sources for log in read_logs(source, s3_client)), workload)
+    once = {(log.app_id, log.ended_at, log.partial) if log.ended_at else log.source: log for log in logs}
+    return list(once.values())
 
 
 def check_writable(option: str, path: Path) -> None:

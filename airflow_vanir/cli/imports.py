@@ -13,10 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, StoreOption, import_app, open_advisor
-from airflow_vanir.cli.arguments import parse_nodes, parse_seconds
-from airflow_vanir.cli.inspect import LOG_HELP, read_all
-from airflow_vanir.cli.predict import WorkloadOption
+from airflow_vanir.cli.app import LOG_HELP, JsonOption, StoreOption, WorkloadOption, import_app, open_advisor
+from airflow_vanir.cli.arguments import parse_nodes, parse_seconds, read_all
 from airflow_vanir.core.catalogue import InstanceType, lookup
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.decision import Phase

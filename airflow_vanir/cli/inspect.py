@@ -1,33 +1,16 @@
 """``vanir inspect``: what a log says about a run."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, app
+from airflow_vanir.cli.app import LOG_HELP, JsonOption, app
+from airflow_vanir.cli.arguments import s3_client
 
 if TYPE_CHECKING:
     from airflow_vanir.prediction.diagnosis import Limit
     from airflow_vanir.readers import JobLog
-
-LOG_HELP = "A Spark event log, a .jhist file or a stage table: a file, folder or zip, here or at s3://."
-
-
-def s3_client() -> Any:
-    import boto3
-
-    return boto3.client("s3")
-
-
-def read_all(sources: Sequence[str], workload: str | None) -> list["JobLog"]:
-    """One job's runs, from all the addresses. One that is given twice, in whatever form, counts once."""
-    from airflow_vanir.prediction.evidence import one_job
-    from airflow_vanir.readers import read_logs
-
-    logs = one_job((log for source in sources for log in read_logs(source, s3_client)), workload)
-    once = {(log.app_id, log.ended_at, log.partial) if log.ended_at else log.source: log for log in logs}
-    return list(once.values())
 
 
 @app.command()
@@ -133,7 +116,9 @@ def _task_time(seconds: float) -> str:
 
 
 def _cores(log: "JobLog") -> str | None:
+    from airflow_vanir.ui import words
+
     if log.cores is None:
         return None
-    hosts = f" on {log.hosts:,} host{'s' * (log.hosts > 1)}" if log.hosts else ""
+    hosts = f" on {words.counted(log.hosts, 'host')}" if log.hosts else ""
     return f"{log.cores:,}{hosts}" + (f"; {log.mean_cores:,.1f} on average" if log.mean_cores else "")

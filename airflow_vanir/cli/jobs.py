@@ -6,11 +6,9 @@ from typing import Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
+from airflow_vanir.cli.app import JobArgument, JsonOption, StoreOption, app, open_stores
 from airflow_vanir.core import checks
 from airflow_vanir.core.errors import SettingError
-
-JobArgument = Annotated[str, typer.Argument(metavar="JOB", help="The job's name, as `vanir jobs` lists it.")]
 
 
 class Order(StrEnum):

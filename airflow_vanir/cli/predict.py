@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, app
-from airflow_vanir.cli.arguments import check_writable, parse_seconds, parse_sizes
-from airflow_vanir.cli.inspect import LOG_HELP, read_all
+from airflow_vanir.cli.app import LOG_HELP, JsonOption, WorkloadOption, app
+from airflow_vanir.cli.arguments import check_writable, parse_seconds, parse_sizes, read_all
 from airflow_vanir.core import checks
 from airflow_vanir.core.catalogue import InstanceType, catalogue, lookup
 from airflow_vanir.core.errors import SettingError
@@ -20,10 +19,6 @@ if TYPE_CHECKING:
 
 DEFAULT_TYPE = "m5.xlarge"
 DEFAULT_SIZES = (0.5, 0.75, 1, 1.5, 2, 4)  # times the largest run
-
-WorkloadOption = Annotated[
-    str | None, typer.Option(help="The job to take, where the logs or the table hold several.")
-]
 
 
 class Model(StrEnum):

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_vanir.cli.app import JsonOption, StoreOption, app, open_stores
+from airflow_vanir.cli.app import JobArgument, JsonOption, StoreOption, app, open_stores
 from airflow_vanir.cli.arguments import parse_nodes
-from airflow_vanir.cli.jobs import JobArgument
 from airflow_vanir.core.cluster import Cluster
 from airflow_vanir.core.control import Action
 from airflow_vanir.core.errors import SettingError

@@ -105,7 +105,7 @@ class JobView:
         pinned = self.history.order and self.history.order.cluster
         cluster = self.summary.baseline if self.stop else pinned or row.decision.last_good
         if not cluster or cluster == row.decision.cluster:
-            return "A rerun gets the same cluster, unless you pin another."
+            return "Check the job's own log. If it needs a larger cluster, pin one and clear the run."
         return (
             f"To rerun it on {describe(cluster)}, clear it in Airflow from the task that chose its cluster."
         )

@@ -131,7 +131,7 @@ def test_orders_change_the_next_run_and_are_recorded(vanir, store):
 def test_after_a_failure_it_says_what_a_rerun_gets(vanir, store):
     advisor, job = Advisor(store), Job("etl")
     advisor.tell(advisor.ask(job, "first"), "failed", 60)
-    assert "the same cluster" in vanir("show", "etl")
+    assert "Check the job's own log" in vanir("show", "etl")
     said = re.search("To rerun it on (.+), clear", vanir("explain", "script"))[1]
     failed = advisor.runs("script")[-1].decision
     assert said == describe(advisor.ask(Job("script", failed.baseline), failed.run_id, 2).cluster)
