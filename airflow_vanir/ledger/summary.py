@@ -54,7 +54,7 @@ class Summary:
     decided_at: datetime
     spent_usd: float
     saved_usd: float  # it errs on the low side
-    saved_usd_low: float  # these two should hold the true saving nine times in ten
+    saved_usd_low: float  # these two hold the true saving about nine times in ten
     saved_usd_high: float
     baseline_runs: int  # how often the present baseline has been measured, since learning last started afresh
     saved_seconds: float
