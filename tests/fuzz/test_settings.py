@@ -12,7 +12,7 @@ from airflow_vanir.ledger import summarise
 from airflow_vanir.operators.xcoms import with_metrics
 from airflow_vanir.platforms.deploy.workloads import hibench
 from airflow_vanir.platforms.emr.demand import applications
-from airflow_vanir.platforms.emr.offers import Shopper
+from airflow_vanir.platforms.emr.offers import Offers, Shopper
 from airflow_vanir.platforms.emr.plan import plan
 from airflow_vanir.platforms.emr.request import typed
 from airflow_vanir.platforms.emr.sizing import Sizing
@@ -102,7 +102,7 @@ def test_emr_requests(shape):
 def test_an_odd_product_costs_the_price_list_no_other():
     good = product(0.384, instanceType="m5.2xlarge")
     for odd in altered(json.loads(product(0.192, instanceType="m5.xlarge"))):
-        shopper = Shopper(Listings(json.dumps(odd), good), MemoryStore(), "etl", REQUESTS["short"])
+        shopper = Shopper(Listings(json.dumps(odd), good), Offers(), REQUESTS["short"])
         prices = shopper.offers(()).on_demand
         assert prices["m5.2xlarge"] == 0.384
         assert all(0 < usd < 1e6 for usd in prices.values())

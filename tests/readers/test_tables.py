@@ -155,7 +155,7 @@ def test_a_stage_table_of_two_runs_in_sequence(tmp_path):
         ("12.5,", "12.5,R", "circle"),
         ("M2,40", "M1,40", "listed twice"),
         ("3,,,", "3,,16,", "one value"),
-        ("Tasks,", "Count,", "not a stage table"),
+        ("Tasks,", "Count,", "no column 'tasks'"),
     ],
 )
 def test_a_wrong_stage_table(read, old, new, message):
