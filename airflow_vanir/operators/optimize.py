@@ -17,12 +17,19 @@ if TYPE_CHECKING:
 
     from airflow_vanir.platforms.emr.plan import Plan
 
+RETRIES = 2
+
 
 class VanirOptimizeOperator(SizingOperator):
     """Chooses this run's cluster. It returns the decision, and pushes ``cluster`` and ``spark_conf``.
 
     The job's own retries stay on that cluster, so only clusters that are all but certain to work are tried.
     """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if "retries" not in kwargs:  # a lost worker must not cost the night, and asking again is always safe
+            self.retries = max(self.retries or 0, RETRIES)
 
     @property
     def job_flow(self) -> "XComArg":

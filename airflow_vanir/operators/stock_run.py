@@ -185,19 +185,18 @@ class StockRun:
     @cached_property
     def _strays(self) -> list[Launched]:
         since, rerun = self.decision.decided_at, self._from_create(job_flow.RERUN)
-        if self._returned and rerun and rerun["retries"]:
-            likeness, until = strays.Likeness.of(self._returned.cluster), self._returned.began
-        elif self.create and "failed" in self._states(self.create) and (likeness := self._pushed_likeness()):
-            until = since + LAUNCH_WINDOW
+        if (last := self._returned) and rerun and rerun["retries"]:
+            likeness, until = strays.Likeness.of(last.cluster), last.began
+        elif self.create and "failed" in self._states(self.create):
+            # Tonight's task can't render an earlier night's request.
+            pushed = tasks.pull(self.context, self.asker.task_id, job_flow.CHANGES, self.decision)
+            if not (pushed and pushed["likeness"]):
+                return []
+            likeness, until = strays.Likeness(*pushed["likeness"]), since + LAUNCH_WINDOW
         else:
             return []
         found = strays.find(self.aws, likeness, tries(self.decision), since, until)
         return [launched for launched in found if launched.id not in (self._claimed or ())]
-
-    def _pushed_likeness(self) -> Any:
-        """Tonight's task can't render an earlier night's request."""
-        pushed = tasks.pull(self.context, self.asker.task_id, job_flow.CHANGES, self.decision)
-        return pushed and pushed["likeness"] and strays.Likeness(*pushed["likeness"])
 
     @cached_property
     def _claimed(self) -> set[str | None] | None:

@@ -39,7 +39,7 @@ def read_runs(path: str | Path, workload: str | None) -> dict[Nodes, list[Measur
     counts = tables.numbers(table, "nodes", 1, MAX_NODES, whole=True)
     runs = defaultdict(list)
     for machine, count, run in zip(_machines(table), counts, _measurements(table), strict=True):
-        runs[Nodes.of(machine, int(count))].append(run)
+        runs[Nodes(machine, int(count))].append(run)
     return dict(runs)
 
 

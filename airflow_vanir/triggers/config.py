@@ -8,7 +8,6 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
-from airflow_vanir.core.cluster import cluster_key
 from airflow_vanir.core.errors import StoreError
 from airflow_vanir.core.run import Run
 from airflow_vanir.hooks import VanirHook
@@ -28,7 +27,7 @@ def proven_run(vanir_conn_id: str, job_name: str) -> Run | None:
     runs = about_size([history.runs[d.key] for d in decisions if d.key in history.runs])
     met = [
         run
-        for run in {cluster_key(run.cluster): run for run in runs}.values()
+        for run in {run.cluster_key: run for run in runs}.values()
         if run.succeeded
         and run.cluster.keys() == decisions[-1].cluster.keys()
         and decisions[-1].limits.load(run.seconds, run.cost_usd) <= 1

@@ -4,7 +4,7 @@ import asyncio
 from datetime import timedelta
 
 import pytest
-from airflow.sdk.exceptions import TaskDeferralTimeout
+from airflow.exceptions import TaskDeferralTimeout
 
 from airflow_vanir.operators import VanirRunOperator
 from airflow_vanir.triggers.emr import VanirEmrTrigger

@@ -8,7 +8,7 @@ from airflow_vanir import Tier, VanirError
 from airflow_vanir.operators import VanirOptimizeOperator, VanirReportOperator
 from tests.airflow.dags import BASELINE
 
-OWN = {"spark.app.name": "etl {{ ds }}", "spark.executor.memory": "2g"}
+OWN = {"spark.etl.day": "{{ ds }}", "spark.executor.memory": "2g"}
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_outputs_are_indexed_and_merged_as_dicts_are(airflow, submitted):
         )
     count, option, merged, named = airflow.run(dag).xcom("launch")
     assert (count, option, named) == (12, "--type=m5.2xlarge", {"instance_type": "m5.2xlarge", "count": 12})
-    assert (merged["spark.app.name"], merged["spark.executor.memory"]) == ("etl 2026-01-02", "22341m")
+    assert (merged["spark.etl.day"], merged["spark.executor.memory"]) == ("2026-01-02", "22341m")
     assert submitted == [merged | {"spark.executor.memory": "2g"}]
 
 

@@ -69,6 +69,12 @@ def test_a_fail_fast_dag_takes_a_report():
         assert VanirReportOperator(task_id="r", decision=VanirOptimizeOperator(task_id="s")).is_teardown
 
 
+@pytest.mark.parametrize(("default", "given", "retries"), [(0, {}, 2), (5, {}, 5), (5, {"retries": 0}, 0)])
+def test_the_sizing_task_is_retried_even_where_the_job_is_not(default, given, retries):
+    with DAG("careful", default_args={"retries": default}):
+        assert VanirOptimizeOperator(task_id="size", **given).retries == retries
+
+
 def test_default_args_meant_for_other_tasks_do_no_harm():
     with DAG("defaults", default_args={"mode": "reschedule", "trigger_rule": "none_failed"}):
         size = VanirOptimizeOperator(task_id="size")

@@ -116,7 +116,7 @@ class Candidates:
         self._site, self._name, self._bounds = site, tier, bounds
         self._group, self._applications = site.tiers[tier], site.applications[tier]
         self._own = self._group.lead.name
-        self.baseline = Nodes.of(site.machine(self._group, self._own), self._group.count)
+        self.baseline = Nodes(site.machine(self._group, self._own), self._group.count)
         self.ruled_out: dict[str, str] = {}
         counts = {}
         for name in considered(self._group, bounds, allow_arm):

@@ -67,7 +67,7 @@ def _report(launched: Launched, planned: Plan, advisor: Advisor, newest: bool) -
         remember(advisor.store, f"{job.name}", needs=measured.needs)
     groups = {tier: launched.groups[i] for tier, i in match_tiers(launched, [job.baseline]).items()}
     cluster = {
-        tier: Nodes.of(planned.site.machine(groups[tier], nodes.instance_type), nodes.count)
+        tier: Nodes(planned.site.machine(groups[tier], nodes.instance_type), nodes.count)
         for tier, nodes in (measured.report.cluster or {}).items()
     }
     return replace(measured.report, cluster=cluster)
