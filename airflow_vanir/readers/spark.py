@@ -170,7 +170,8 @@ class SparkReader:
         self._version = label(event.spark_version) if event.spark_version else self._version
 
     def _started(self, event: events.ApplicationStart) -> None:
-        if self._start and (self._start.app_id, self._start.timestamp) != (event.app_id, event.timestamp):
+        same = self._start and (self._start.app_id, self._start.timestamp) == (event.app_id, event.timestamp)
+        if self._start and (self._end or not same):  # a copy of itself would count each task twice
             raise ReadError(f"{self._source} joins the logs of two applications; give each as its own file")
         self._start = event
 

@@ -179,3 +179,8 @@ def test_a_cancelled_stage_counts_only_the_tasks_that_it_finished(read):
     submitted["Stage Info"] = submitted["Stage Info"] | {"Number of Tasks": 1000}
     log = read([*e.start(), submitted, *rest, e.end(10)])
     assert (log.stage_logs[0].tasks, log.stages) == (1000, (Stage(2, 10),))
+
+
+def test_a_log_joined_to_a_copy_of_itself_is_refused(read):
+    with pytest.raises(ReadError, match="joins the logs"):
+        read(e.application() * 2)
