@@ -76,7 +76,11 @@ class RuntimeModel:
 
         rng = np.random.default_rng(self.seed)
         self._draws = posterior(
-            log_likelihood, rng.random((20 * PARTICLES, 3 + Curves.dimensions(1))), PARTICLES, STEPS, rng
+            log_likelihood,
+            rng.random((3 + Curves.dimensions(1), 20 * PARTICLES), np.float32),
+            PARTICLES,
+            STEPS,
+            rng,
         )
         self._luck, self._wander = rng.standard_t(TAILS, (2, PARTICLES, 1))
         return self
@@ -98,16 +102,15 @@ class RuntimeModel:
         if runs.work is not None:
             usable = usable - _log_work(runs.cores, runs.work, np.append(cores, 0))
         same = np.zeros(len(cores))
-        columns = cores[:, None], usable[:-1, None] - usable[-1], cores[:, None], same, same
-        return Sizes(*(column.astype(np.float32) for column in columns))
+        return Sizes.of(cores[:, None], usable[:-1, None] - usable[-1], cores[:, None], same, same)
 
     def _on_curves(self, runs: _Runs, draws: Array, sizes: Sizes) -> Array:
         """A few noisy runs seem to show bends that aren't there. So most particles follow a plain law with
         one number, its slope: Amdahl's, or a power law."""
-        curves = Curves.from_uniform(draws[:, 3:], self._clues).log_seconds(sizes)
+        curves = Curves.from_uniform(draws[3:], self._clues).log_seconds(sizes).T
         if self._clues.tasks and len(runs.cores) < 3:  # then the stages say more about the slope
             return curves
-        law, slope, usable = draws[:, 1:2], MAX_SLOPE * np.sqrt(draws[:, 2:3]), sizes.usable.T
+        law, slope, usable = draws[1, :, None], MAX_SLOPE * np.sqrt(draws[2, :, None]), sizes.usable[..., 0]
         amdahl = np.log1p(slope.clip(0, 1) * np.expm1(-usable))
         power = np.log(FLOOR + (1 - FLOOR) * np.exp(-slope * usable))
         # Work that was measured already holds the losses that a power law stands for.
@@ -139,7 +142,7 @@ class RuntimeModel:
 
 
 def _scatter(draws: Array) -> Array:
-    return np.asarray(SCATTER[0] * (SCATTER[1] / SCATTER[0]) ** draws[:, :1], np.float32)
+    return np.asarray(SCATTER[0] * (SCATTER[1] / SCATTER[0]) ** draws[0, :, None], np.float32)
 
 
 def _log_work(cores: Array, work: Array, wanted: Array) -> Array:

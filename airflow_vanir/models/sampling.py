@@ -14,7 +14,8 @@ STEPS = 0.6 ** np.arange(16)  # the shares of the remaining likelihood that a st
 def posterior(
     log_likelihood: Callable[[Array], Array], prior: Array, count: int, steps: int, rng: np.random.Generator
 ) -> Array:
-    """``count`` draws from the unit cube in proportion to the likelihood. ``prior`` holds uniform draws.
+    """``count`` draws from the unit cube in proportion to the likelihood. ``prior`` holds uniform
+    draws, one to a column.
 
     This is sequential Monte Carlo. Where plain weighting would leave few particles, the likelihood is brought
     in over up to ``steps`` steps. After each the particles are resampled, and then moved along the
@@ -26,14 +27,16 @@ def posterior(
         healthy = weights.sum(1) ** 2 / (weights**2).sum(1) >= HEALTHY * count
         step = int(np.append(healthy[:-1], True).argmax()) if left else 0
         kept = _resample(weights[step], count, rng)
-        draws, fit, remaining = draws[kept], fit[kept], remaining * (1 - STEPS[step])
+        draws, fit, remaining = draws.take(kept, 1), fit[kept], remaining * (1 - STEPS[step])
         for _ in range(0 if healthy[0] else MOVES):
-            reach = 10 ** rng.uniform(-1, 0.1, (count, 1)) * (rng.random(draws.shape, np.float32) < 0.35)
-            apart = draws[rng.permutation(count)] - draws[rng.permutation(count)]
-            moved = np.abs(1 - np.abs(1 - np.abs(draws + reach.astype(np.float32) * apart)))  # off the walls
+            reach = 10 ** rng.uniform(-1, 0.1, count).astype(np.float32) * (
+                rng.random(draws.shape, np.float32) < 0.35
+            )
+            apart = draws.take(rng.permutation(count), 1) - draws.take(rng.permutation(count), 1)
+            moved = np.abs(1 - np.abs(1 - np.abs(draws + reach * apart)))  # off the walls
             moved_fit = log_likelihood(moved)
             accept = np.log(rng.random(count)) < (1 - remaining) * (moved_fit - fit)
-            draws, fit = np.where(accept[:, None], moved, draws), np.where(accept, moved_fit, fit)
+            draws, fit = np.where(accept, moved, draws), np.where(accept, moved_fit, fit)
         if not remaining:
             break
     return draws

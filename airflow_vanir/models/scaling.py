@@ -7,10 +7,13 @@ Everything is relative to one reference run, and sizes are natural logarithms of
 with one term of each sum for each pool of machines. At ``bend`` 1 this is Amdahl's law with a cost of
 coordination; at a higher one the largest term hides the others, as when work overlaps. ``strain`` is the
 extra work that lack of memory causes: a cliff where the total stops holding the data, and a steady pressure
-as each core gets less.
+as each core gets less. Where that work is waiting on disks, it slows the other terms too.
+
+Arrays hold 32-bit floats, with the curves on their last axis. Each of the two about halves the time taken.
 """
 
-from dataclasses import dataclass, fields
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,35 +23,42 @@ from airflow_vanir.models.tasks import Tasks
 
 Array: TypeAlias = NDArray[Any]
 
-CLIFF_SHARE = (0.15, 0.7)  # of jobs have a memory cliff within reach: if often idle, and if always busy
-CLIFF_BELOW = 1.2  # the log ratio below the reference's memory that is within reach
-CLIFF_DEPTH = (0.8, 7.0)  # the work that it adds, as a multiple of the rest
+# The share of jobs with a memory cliff within reach, by CPU use. A job that spills is busy with it.
+CLIFF_SHARE = {0.55: 0.3, 0.88: 0.7}
+CLIFF_BELOW = (
+    0.5,
+    1.2,
+)  # the log ratio below the reference's memory that is within reach: if full, or unknown
+CLIFF_DEPTH = (1.1, 7.0)  # the work that it adds, as a multiple of the rest
 CLIFF_WIDTH = (0.04, 1.0)
-FULL_MEMORY = 0.7  # a node that uses less of its memory than this is not spilling
-PRESSURE_SHARE = 0.22  # of jobs slow down with less memory for each core
-MAX_PRESSURE = 0.55
+# Of a node's memory, the share that a full heap takes. It differs with the node's size and the settings.
+FULL_MEMORY = (0.55, 0.72)
+PRESSURE_SHARE = 0.25  # of jobs slow down with less memory for each core
+MAX_PRESSURE = 0.6
 STRAIN_SHOWS = 0.8
 # Quantiles of the CPU use that a working core shows. It is low where the work waits on disks or the network.
-BUSY_CORE = {0.0: 0.03, 0.07: 0.3, 0.25: 0.57, 0.6: 0.78, 1.0: 0.95}
-ANY_JOB = {0.0: 0.02, 0.2: 0.2, 0.65: 0.72, 1.0: 0.95}  # and of a job's CPU use, where it is not known
-MAX_BEND = 2.0
-LEAST_SERIAL = (0.01, 0.15)  # what even a fully busy job spends outside its parallel work
-OVERHEAD_SKEW = 5.5  # the higher, the fewer jobs slow down as their cluster grows
+BUSY_CORE = {0.0: 0.03, 0.07: 0.38, 0.25: 0.62, 0.6: 0.82, 1.0: 0.95}
+ANY_JOB = {0.0: 0.02, 0.2: 0.24, 0.65: 0.72, 1.0: 0.95}  # and of a job's CPU use, where it is not known
+MAX_BEND = 1.7
+LEAST_SERIAL = (0.02, 0.2)  # what even a fully busy job spends outside its parallel work
+OVERHEAD_SKEW = 3.0  # the higher, the fewer jobs slow down as their cluster grows
 RISE = (0.4, 1.0)
-MAX_NODE_GAIN = 0.5
+MAX_NODE_GAIN = 0.35
 
 
 class Sizes(NamedTuple):
-    """Clusters to predict, one to a row. The first three fields have a column for each pool.
-
-    Like the curves they are 32-bit floats, which halves the time taken.
-    """
+    """Clusters to predict. The first three fields are pool × cluster × 1, and the others cluster × 1."""
 
     cores: Array
     usable: Array  # the cores that the job's tasks can fill
     memory: Array
     node: Array  # the cores of one node
     data: Array  # the input
+
+    @classmethod
+    def of(cls, *fields: Array) -> "Sizes":
+        """From arrays with a row for each cluster."""
+        return cls(*(np.ascontiguousarray(field.T[..., None], np.float32) for field in fields))
 
 
 @dataclass(frozen=True)
@@ -65,9 +75,8 @@ class Clues:
         return self.tasks is not None and self.tasks.spilled
 
 
-@dataclass(frozen=True)
-class Curves:
-    """One curve for each row. The first four fields have one column, and the rest have one for each pool."""
+class Curves(NamedTuple):
+    """The first four fields have a number for each curve, and the others are pool × 1 × curve."""
 
     bend: Array
     serial: Array
@@ -77,95 +86,94 @@ class Curves:
     overhead: Array
     rise: Array
     pressure: Array  # the power of the memory for each core that the work shrinks with
-    strain_shows: Array  # whether the extra work shows as CPU use, or is spent waiting on disks
+    strain_shows: Array  # 1 where the extra work shows as CPU use, and 0 where it waits on disks
     cliff_at: Array
     cliff_depth: Array
     cliff_width: Array  # the share of ``cliff_at`` that memory must fall short by, to pay the full depth
 
     @staticmethod
     def dimensions(pools: int) -> int:
-        return 4 + 10 * pools
+        return 4 + 11 * pools
 
     @classmethod
     def from_uniform(cls, draws: Array, clues: Clues) -> "Curves":
-        """The prior: maps rows of ``dimensions`` numbers, uniform between 0 and 1, to curves."""
-        pools, draws = len(clues.cpu), np.asfortranarray(draws, np.float32)
-        bend, least, growth, node_gain = draws.T[:4, :, None]
-        share, busy, overhead, rise, pressure, shows, has_cliff, at, depth, width = (
-            draws[:, 4:].reshape(-1, 10, pools).swapaxes(0, 1)
-        )
-        guessed = np.interp(share, list(ANY_JOB), list(ANY_JOB.values())) / pools
-        cpu = np.where(np.isnan(clues.cpu), guessed, np.maximum(clues.cpu, 0.005))
+        """The prior: maps columns of ``dimensions`` numbers, uniform between 0 and 1, to curves."""
+        pools, (bend, least, growth, node_gain) = len(clues.cpu), draws[:4]
+        of_pools = draws[4:].reshape(11, pools, 1, -1)
+        share, busy, overhead, rise, pressure, shows, has_cliff, full, at, depth, width = of_pools
+        cpu = np.maximum(clues.cpu, 0.005, dtype=np.float32)[:, None, None]
+        if np.isnan(cpu).any():
+            cpu = np.where(np.isnan(cpu), _look_up(share, ANY_JOB) / pools, cpu)
         bend = (1.0 if clues.tasks else MAX_BEND) ** bend
         parallel = _parallel_share(clues, cpu, busy) ** bend
-        rest = np.maximum(1 - parallel.sum(1, keepdims=True), _log_uniform(least, *LEAST_SERIAL))
-        total = parallel.sum(1, keepdims=True) + rest
+        rest = np.maximum(1 - parallel.sum((0, 1)), _log_uniform(least, *LEAST_SERIAL))
+        total = parallel.sum((0, 1)) + rest
         overhead = rest * overhead**OVERHEAD_SKEW / pools
-        curves = cls(
+        cliff_chance = 0.9 if clues.spilled else _look_up(cpu.sum(0), CLIFF_SHARE)
+        return cls(
             bend=bend,
-            serial=(rest - overhead.sum(1, keepdims=True)) / total,
+            serial=(rest - overhead.sum((0, 1))) / total,
             serial_growth=growth,
             node_gain=MAX_NODE_GAIN * node_gain,
             parallel=parallel / total,
             overhead=overhead / total,
-            rise=RISE[0] + rise * (RISE[1] - RISE[0]),
-            pressure=MAX_PRESSURE * (1 - pressure / PRESSURE_SHARE).clip(0) ** 0.5,
-            strain_shows=shows < STRAIN_SHOWS,
-            cliff_at=_cliff_at(clues, at),
-            cliff_depth=(has_cliff < _cliff_chance(clues, cpu)) * _log_uniform(depth, *CLIFF_DEPTH),
+            rise=_uniform(rise, *RISE),
+            pressure=MAX_PRESSURE * np.sqrt(np.maximum(1 - pressure / PRESSURE_SHARE, 0)),
+            strain_shows=(shows < STRAIN_SHOWS).astype(np.float32),
+            cliff_at=_cliff_at(clues, _uniform(full, *FULL_MEMORY), at),
+            cliff_depth=(has_cliff < cliff_chance) * _log_uniform(depth, *CLIFF_DEPTH),
             cliff_width=_log_uniform(width, *CLIFF_WIDTH),
         )
-        return cls(*(getattr(curves, field.name).astype(np.float32) for field in fields(cls)))
 
-    def __getitem__(self, rows: Array | slice) -> "Curves":
-        return Curves(*(column[rows] for column in vars(self).values()))
+    def first(self, count: int) -> "Curves":
+        return Curves(*(field[..., :count] for field in self))
 
-    def spilling(self, pool: int, memory: Array) -> Array:
-        """How far down its cliff each curve is (rows), from 0 to 1, at each memory per input (columns)."""
-        short = 1 - np.exp(memory, dtype=np.float32) * np.exp(-self.cliff_at[:, pool, None])
-        spilling: Array = np.clip(short / self.cliff_width[:, pool, None], 0, 1)
-        return spilling
+    def spilling(self, memory: Array | float) -> Array:
+        """How far down its cliff each curve is, from 0 to 1, at each memory for one unit of input."""
+        short = (1 - np.exp(memory, dtype=np.float32) * np.exp(-self.cliff_at)) / self.cliff_width
+        return np.asarray(short.clip(0, 1))
 
-    def log_strain(self, pool: int, sizes: Sizes) -> Array:
-        cores, memory = sizes.cores[:, pool], sizes.memory[:, pool]
-        depth = self.cliff_depth[:, pool, None]
-        spill = np.log(1 + depth * self.spilling(pool, np.append(memory - sizes.data, 0)))
-        return np.asarray(spill[:, :-1] - spill[:, -1:] - self.pressure[:, pool, None] * (memory - cores))
+    def log_strain(self, sizes: Sizes) -> Array:
+        """Pool × cluster × curve."""
+        before, after = (1 + self.cliff_depth * self.spilling(m) for m in (0.0, sizes.memory - sizes.data))
+        return np.asarray(np.log(after / before) - self.pressure * (sizes.memory - sizes.cores))
 
-    def log_seconds(self, sizes: Sizes) -> Array:
-        """Each curve's time (rows) for each cluster (columns)."""
-        cores, usable, _, node, data = sizes
-        parallel, waiting = np.float32(0), self.serial
-        for pool in range(cores.shape[1]):
-            work = self.log_strain(pool, sizes) + (data - usable[:, pool])
-            parallel = parallel + self.parallel[:, pool, None] * np.exp(self.bend * work)
-            rising = np.exp(self.bend * self.rise[:, pool, None] * cores[:, pool])
-            waiting = waiting + self.overhead[:, pool, None] * rising
-        waiting = waiting * np.exp(self.bend * (self.serial_growth * data - self.node_gain * node))
-        log_seconds: Array = np.log(parallel + waiting) / self.bend
-        return log_seconds
+    def log_seconds(self, sizes: Sizes, log_strain: Array | None = None) -> Array:
+        """Cluster × curve. Passing ``log_strain`` saves working it out again."""
+        strain = self.log_strain(sizes) if log_strain is None else log_strain
+        parallel = (self.parallel * np.exp(self.bend * (strain + (sizes.data - sizes.usable)))).sum(0)
+        waiting = self.serial + (self.overhead * np.exp(self.bend * self.rise * sizes.cores)).sum(0)
+        on_disks = (strain * ((1 - self.strain_shows) / len(strain))).sum(0)
+        waiting *= np.exp(
+            self.bend * (self.serial_growth * sizes.data - self.node_gain * sizes.node + on_disks)
+        )
+        return np.asarray(np.log(parallel + waiting) / self.bend)
+
+
+def _uniform(draws: Array, low: Array | float, high: float) -> Array:
+    return np.asarray(low + draws * (high - low))
 
 
 def _log_uniform(draws: Array, low: float, high: float) -> Array:
-    values: Array = low * (high / low) ** draws
-    return values
+    return np.asarray(low * np.exp(math.log(high / low) * draws))
+
+
+def _look_up(x: Array, table: dict[float, float]) -> Array:
+    return np.asarray(np.interp(x, list(table), list(table.values())), np.float32)
 
 
 def _parallel_share(clues: Clues, cpu: Array, busy: Array) -> Array:
     """The share of the run that each pool spends on parallel work: its CPU use, over that of a busy core."""
     if clues.tasks:
         return np.asarray(clues.tasks.share / (1 - 0.6 * busy**2.5))  # some of a task's cost is outside it
-    return np.asarray(cpu / np.interp(busy, list(BUSY_CORE), list(BUSY_CORE.values())))
+    return np.asarray(cpu / _look_up(busy, BUSY_CORE))
 
 
-def _cliff_chance(clues: Clues, cpu: Array) -> Array:
-    """A job that spills is busy with it, so cliffs are commoner among jobs with high CPU use."""
-    return np.where(clues.spilled, 0.9, np.interp(cpu.sum(1, keepdims=True), (0.55, 0.88), CLIFF_SHARE))
-
-
-def _cliff_at(clues: Clues, draws: Array) -> Array:
+def _cliff_at(clues: Clues, full: Array, draws: Array) -> Array:
     """With memory to spare, a cliff lies near what was used. With none, it lies above or just below."""
-    lowest = 0.0 if clues.spilled else np.where(np.isnan(clues.memory), -CLIFF_BELOW, -0.5)
-    near_use = np.log(np.maximum(clues.memory, 0.02) / FULL_MEMORY) + draws - 0.5
-    spare = (clues.memory < FULL_MEMORY) & (not clues.spilled)
-    return np.where(spare, near_use, lowest + draws * (clues.most_memory - lowest))
+    if clues.spilled:
+        return _uniform(draws, 0.0, clues.most_memory)
+    used = clues.memory.astype(np.float32)[:, None, None]
+    lowest = -np.where(np.isnan(used), *CLIFF_BELOW[::-1]).astype(np.float32)
+    near_use = np.log(np.maximum(used, 0.02) / FULL_MEMORY[1]) + draws - 0.5
+    return np.where(used < full, near_use, _uniform(draws, lowest, clues.most_memory))

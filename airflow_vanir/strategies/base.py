@@ -4,15 +4,17 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from airflow_vanir.core.cluster import Cluster, ClusterKey, Nodes, cluster_key
+from airflow_vanir.core.cluster import Cluster, ClusterKey, Nodes
 from airflow_vanir.core.decision import Estimate, Limits, Option, Phase
 from airflow_vanir.core.job import Job
 from airflow_vanir.core.limits import growth, limits_of, typical_seconds
 from airflow_vanir.core.run import Run, Usage
 from airflow_vanir.core.space import Space
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,11 @@ class Context:
     can_retry: bool = True
     peers: Callable[[], Sequence[Peer]] = tuple
 
-    def rng(self, *purpose: int) -> np.random.Generator:
+    def rng(self, *purpose: int) -> "Generator":
         """The same stream for the same seed, job and purpose."""
-        return np.random.default_rng([self.seed, zlib.crc32(f"{self.job.name}".encode()), *purpose])
+        from numpy.random import default_rng  # here, so that what only reads a store starts faster
+
+        return default_rng([self.seed, zlib.crc32(f"{self.job.name}".encode()), *purpose])
 
     @property
     def out_of_trials(self) -> bool:
@@ -91,5 +95,5 @@ class Context:
     def by_cluster(self) -> dict[ClusterKey, list[Run]]:
         grouped: dict[ClusterKey, list[Run]] = {}
         for run in self.runs:
-            grouped.setdefault(cluster_key(run.cluster), []).append(run)
+            grouped.setdefault(run.cluster_key, []).append(run)
         return grouped

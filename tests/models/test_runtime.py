@@ -51,15 +51,17 @@ def test_known_shapes(cores, seconds, stages, expected):
     assert predicted == pytest.approx(list(expected.values()), rel=0.07)
 
 
-def test_the_range_holds_about_nine_runs_in_ten_and_widens_with_distance():
-    rng, cores, held = np.random.default_rng(0), np.arange(4, 33, 4), []
+def test_the_range_holds_at_least_nine_runs_in_ten_and_widens_with_distance():
+    rng, cores, held, widths = np.random.default_rng(0), np.arange(4, 33, 4), [], []
     for _ in range(20):
         model = RuntimeModel().fit(cores, amdahl(cores) * rng.lognormal(0, 0.05, len(cores)))
         low, high = model.predict_range([18, 48, 480])
         runs = amdahl([18, 48]) * rng.lognormal(0, 0.05, (50, 2))
         held.append(((low[:2] < runs) & (runs < high[:2])).mean())
         assert list(high / low) == sorted(high / low)
-    assert 0.85 <= np.mean(held) <= 0.99
+        widths.append(high[0] / low[0])
+    assert np.mean(held) >= 0.9
+    assert np.median(widths) < 1.5  # it allows for stragglers, so is wider than this noise's 1.18
 
 
 @settings(max_examples=25)
@@ -99,6 +101,6 @@ def test_it_must_be_fitted_first():
 
 def test_the_sampler_finds_a_peak_that_plain_weighting_would_miss():
     rng = np.random.default_rng(0)
-    draws = posterior(lambda x: -0.5 * (((x - 0.3) / 0.01) ** 2).sum(1), rng.random((2000, 4)), 600, 20, rng)
-    assert draws.mean(0) == pytest.approx([0.3] * 4, abs=0.01)
-    assert draws.std(0) == pytest.approx([0.01] * 4, rel=0.3)
+    draws = posterior(lambda x: -0.5 * (((x - 0.3) / 0.01) ** 2).sum(0), rng.random((4, 2000)), 600, 20, rng)
+    assert draws.mean(1) == pytest.approx([0.3] * 4, abs=0.01)
+    assert draws.std(1) == pytest.approx([0.01] * 4, rel=0.3)

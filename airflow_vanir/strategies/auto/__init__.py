@@ -2,55 +2,55 @@
 
 import math
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
-from airflow_vanir.core.cluster import Nodes, cluster_key
+from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.decision import Estimate, Option, Phase
-from airflow_vanir.core.space import TierSpace, allows
+from airflow_vanir.core.space import TierSpace
 from airflow_vanir.strategies.auto.belief import Belief
 from airflow_vanir.strategies.auto.menu import Menu
 from airflow_vanir.strategies.auto.payback import Chooser
 from airflow_vanir.strategies.auto.reasons import INERTIA, explain
 from airflow_vanir.strategies.auto.samples import collect
-from airflow_vanir.strategies.auto.stakes import Stakes
-from airflow_vanir.strategies.auto.transfer import Blend, find_match
+from airflow_vanir.strategies.auto.transfer import Blend, borrow
 from airflow_vanir.strategies.base import Context, Proposal
 
 RUNNERS_UP = 3
+RANGE = np.array([0.5, 0.05, 0.95])  # the quantiles of an estimate
 LOGISTIC_SCALE = 0.57  # of a night's luck, in noises: its 90% range is then a normal's, with heavier tails
 
 
 def propose(context: Context) -> Proposal:
     if not any(run.succeeded for run in context.runs):
         return _rescue(context)
-    job = context.job
-    samples = collect(context.runs, job.baseline, context.input_bytes)
-    stakes, match = Stakes(context, samples), find_match(context, samples)
+    job, last = context.job, context.runs[-1].cluster_key
+    samples, match = borrow(context, collect(context.runs, job.baseline, context.input_bytes))
     own = Belief(samples, context.space, context.rng())
     belief = Blend(own, Belief(match.samples, context.space, context.rng()), match.chance) if match else own
-    known = {cluster_key(c): c for c in (job.baseline, *samples.clusters) if allows(context.space, c)}
-    menu = Menu(context.space, list(known.values()), growth=math.exp(-np.median(samples.points.data)))
-    chooser = Chooser(menu, belief, stakes, context.runs)
+    menu = Menu(context.space, (job.baseline, *samples.clusters), math.exp(-np.median(samples.points.data)))
+    chooser = Chooser(context, samples, menu, belief)
     explore = not (context.hold or context.out_of_trials)
-    ranking = chooser.rank(samples.noise, context.rng(len(context.runs))) if explore else chooser.rank_known()
-
-    clusters = [menu.cluster(rows) for rows in ranking.rows]
-    stays = np.array([cluster == context.runs[-1].cluster for cluster in clusters])
+    ranking = chooser.rank(context.rng(len(context.runs))) if explore else chooser.rank_known()
+    stays = last in menu.keys and (ranking.rows == menu.known[menu.keys.index(last)]).all(1)
     chosen, *others = np.argsort(ranking.score - stays * INERTIA * ranking.tonight.min()).tolist()
+
     luck = samples.noise * context.rng().logistic(0, LOGISTIC_SCALE, len(ranking.log_seconds))
-
-    def option(place: int) -> Option:
-        nights = stakes.log_seconds(ranking.log_seconds[:, place] + luck)
-        seconds = Estimate(*np.exp(np.quantile(nights, [0.5, 0.05, 0.95])).tolist())
-        return Option(clusters[place], seconds, seconds.times(job.cost_usd(clusters[place], 1)))
-
+    shown = [chosen, *others[:RUNNERS_UP]]
+    nights = np.sort(chooser.stakes.log_seconds(ranking.log_seconds[:, shown] + luck[:, None]), axis=0)
+    ranges = np.exp(nights[(RANGE * len(nights)).astype(int)]).T.tolist()
+    clusters = [menu.cluster(rows) for rows in ranking.rows[shown]]
+    choice, *runners_up = (
+        Option(cluster, seconds, seconds.times(job.cost_usd(cluster, 1)))
+        for cluster, seconds in zip(clusters, starmap(Estimate, ranges), strict=True)
+    )
     return Proposal(
-        clusters[chosen],
-        *explain(context, samples, ranking, chosen, clusters[chosen]),
-        seconds=option(chosen).seconds,
-        baseline_seconds=math.exp(np.median(stakes.log_seconds(ranking.log_seconds[:, 0]))),
-        runners_up=tuple(map(option, others[:RUNNERS_UP])),
+        choice.cluster,
+        *explain(context, samples, ranking, chosen, choice.cluster),
+        seconds=choice.seconds,
+        baseline_seconds=math.exp(np.median(chooser.stakes.log_seconds(ranking.log_seconds[:, 0]))),
+        runners_up=tuple(runners_up),
         learned_from=match.name if match else None,
     )
 

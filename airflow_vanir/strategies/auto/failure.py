@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from airflow_vanir.core.cluster import ClusterKey, cluster_key
+from airflow_vanir.core.cluster import ClusterKey
 from airflow_vanir.core.run import Outcome, Run
 from airflow_vanir.models.scaling import Array
 from airflow_vanir.strategies.auto.points import CORES, FAMILY, MEMORY, NODE, NODES, describe_clusters
@@ -19,6 +19,7 @@ ACCIDENT = 0.004  # for a tier of eight nodes that it has never run on; more nod
 HAZARDS = (0.02, 0.035, 0.01)  # for a unit of log memory below the least: in all, per core and per node
 ROOMY = 0.8  # the memory that a run used would do, if it filled the nodes no more than this
 RECURS = 0.8  # the chance that a cluster with as little memory as one that failed fails too
+MISHAP = 0.015  # set against those hazards, when a failure that names no cause is blamed on memory
 HEADROOM = 1.5  # over a cluster that ran out of memory with as much as had always been enough
 MAX_FAILURES = 24
 
@@ -58,7 +59,7 @@ class Failures:
         """The chance that each cluster (rows) fails for the same reason as each one that did (columns)."""
         was_short = (self._least - self._failed_room).clip(0)
         blame = was_short * self._hazards
-        blame /= blame.sum(1, keepdims=True) + np.where(self._out_of_memory, 1e-6, 2 * ACCIDENT)[:, None]
+        blame /= blame.sum(1, keepdims=True) + np.where(self._out_of_memory, 1e-6, MISHAP)[:, None]
         as_short = ((short[:, None] / was_short.clip(1e-3)).clip(0, 1) * blame).sum(2)
         ours, suspects = clusters[:, None], self._untried(self._failed)
         # The same cores and memory in all, on one family, give a job the same partitions and memory.
@@ -79,7 +80,7 @@ def _standing(runs: Sequence[Run], input_bytes: int | None) -> list[tuple[Run, f
     coped: dict[ClusterKey, float] = {}
     failed = []
     for run, data in zip(reversed(runs), reversed(relative_inputs(runs, input_bytes)), strict=True):
-        most = coped.get(key := cluster_key(run.cluster), -np.inf)
+        most = coped.get(key := run.cluster_key, -np.inf)
         if run.succeeded:
             coped[key] = max(most, data)
         elif data > most + SAME_INPUT:

@@ -17,12 +17,12 @@ class Frame:
     def __init__(self, samples: Samples, space: Space) -> None:
         names = [("pool", tier.pool) if tier.pool else ("tier", name) for name, tier in space.items()]
         self.pool_of = [list(dict.fromkeys(names)).index(name) for name in names]
-        self._pools = np.eye(max(self.pool_of) + 1)[self.pool_of]  # tier × pool
+        self.pools = np.eye(max(self.pool_of) + 1)[self.pool_of]  # tier × pool
         self._samples, self.reference = samples, samples.points[:1]
         self._cores, self._memory = self._totals(self.reference)
 
         cores = np.exp(self.reference.tiers[0, :, CORES])
-        in_pool = self._pools * cores[:, None] / (cores @ self._pools)
+        in_pool = self.pools * cores[:, None] / (cores @ self.pools)
         cpu, memory = (
             np.array([use[0][tiers > 0] @ tiers[tiers > 0] for tiers in in_pool.T])
             for use in (samples.cpu, samples.memory)
@@ -33,7 +33,7 @@ class Frame:
         most_memory = float(np.clip(np.log(most / np.exp(self._memory).sum()), *CLIFF_ABOVE))
         tasks = samples.tasks if len(cpu) == 1 else None  # stages don't say which pool ran them
         if tasks and tasks.peak_gib and np.isnan(memory[0]):
-            memory[0] = FULL_MEMORY * tasks.peak_gib / TASK_MEMORY / np.exp(self._memory[0, 0])
+            memory[0] = FULL_MEMORY[1] * tasks.peak_gib / TASK_MEMORY / np.exp(self._memory[0, 0])
         self.clues = Clues(cpu, memory, tasks, most_memory)
         busy = np.where(np.isnan(cpu), 0.6 / len(cpu), cpu)
         shares = in_pool @ (busy + max(0.85 - busy.sum(), 0.05) / len(cpu))
@@ -44,16 +44,15 @@ class Frame:
         data, usable = points.data - self.reference.data, cores - self._cores
         if tasks := self.clues.tasks:  # more input makes more tasks
             usable = tasks.usable(cores - data[:, None]) + data[:, None] - tasks.usable(self._cores)
-        columns = cores - self._cores, usable, memory - self._memory, self._change(points, NODE), data
-        return Sizes(*(column.astype(np.float32) for column in columns))
+        return Sizes.of(cores - self._cores, usable, memory - self._memory, self._change(points, NODE), data)
 
     def level(self, points: Points) -> Array:
         """What to add to a curve for log seconds: the reference's time, less what faster processors save."""
-        return np.asarray(self._samples.log_seconds[0] - self._change(points, SPEED), np.float32)
+        return np.asarray(self._samples.log_seconds[0] - self._change(points, SPEED), np.float32)[:, None]
 
     def _change(self, points: Points, column: int) -> Array:
         return np.asarray((points.tiers[..., column] - self.reference.tiers[..., column]) @ self.shares)
 
     def _totals(self, points: Points) -> tuple[Array, Array]:
-        cores, memory = (np.log(np.exp(points.tiers[..., c]) @ self._pools) for c in (CORES, MEMORY))
+        cores, memory = (np.log(np.exp(points.tiers[..., c]) @ self.pools) for c in (CORES, MEMORY))
         return cores, memory

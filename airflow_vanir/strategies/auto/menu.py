@@ -1,11 +1,11 @@
 """The nodes on offer for each tier tonight. A cluster is one row from each tier's menu."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from airflow_vanir.core.cluster import Cluster, Nodes
-from airflow_vanir.core.space import Space, TierSpace
+from airflow_vanir.core.cluster import Cluster, Nodes, cluster_key
+from airflow_vanir.core.space import Space, TierSpace, allows
 from airflow_vanir.models.scaling import Array
 from airflow_vanir.strategies.auto.points import CORES, describe_nodes
 
@@ -14,11 +14,12 @@ MAX_COUNTS = 64  # for one type; a longer run of counts is thinned evenly in log
 
 
 class Menu:
-    def __init__(self, space: Space, known: Sequence[Cluster], growth: float) -> None:
-        """All of ``known`` must lie within ``space``. ``growth`` is tonight's input over the usual one."""
-        self._tiers = {
-            n: _TierMenu(tier, [cluster[n] for cluster in known], growth) for n, tier in space.items()
-        }
+    def __init__(self, space: Space, known: Iterable[Cluster], growth: float) -> None:
+        """Those of ``known`` that ``space`` allows are kept, as ``keys`` and as rows. ``growth`` is tonight's
+        input over the usual one."""
+        kept = {cluster_key(cluster): cluster for cluster in known if allows(space, cluster)}
+        self.keys = list(kept)
+        self._tiers = {n: _TierMenu(tier, [c[n] for c in kept.values()], growth) for n, tier in space.items()}
         self.lengths = np.array([len(tier.counts) for tier in self._tiers.values()])
         self.known = np.array([tier.known for tier in self._tiers.values()]).T
 

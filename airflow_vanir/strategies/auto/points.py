@@ -15,7 +15,7 @@ from airflow_vanir.models.scaling import Array
 # The columns that describe one tier's nodes. The first three are logs, and the last three are labels.
 CORES, MEMORY, NODE, SPEED, USD_PER_HOUR, PROCESSOR, FAMILY, NODES = range(8)
 
-COMPUTE_SPEED = 0.09  # compute-optimised types run at a higher clock
+COMPUTE_SPEED = 0.115  # compute-optimised types run at a higher clock
 GENERATION_SPEED = 0.04
 TONIGHT = 0
 

@@ -22,21 +22,21 @@ from airflow_vanir.strategies.auto.points import (
 )
 
 # Standard deviations in log time. A slope is for one unit of log size.
-WORK_CORES_SLOPE = 0.06
-WORK_MEMORY_SLOPE = 0.06
+WORK_CORES_SLOPE = 0.09
+WORK_MEMORY_SLOPE = 0.045
 WORK_NODE_SLOPE = 0.03
-WORK_FAMILY = 0.06
+WORK_FAMILY = 0.05
 WORK_PROCESSOR = 0.12
 INPUT_SLOPE = 0.3
 LEVEL = 2.0
 ERA_LEVEL = 0.4
 ERA_SHAPE = 1.3  # how far another era's quirks differ from this one's, as a share of their size
 # These are multiples of the job's scatter: how far single clusters' idleness lies from a smooth trend.
-WORK_SCATTER = 0.45
+WORK_SCATTER = 0.4
 IDLE_CORES_SLOPE = 0.6
-IDLE_NODE_SLOPE = 0.9
-IDLE_WIGGLE = 0.7  # a smooth bump, about one unit of log size wide
-TIER_OVERLAP = 0.25  # tiers hold one another up, so their quirks add to more than their shares would
+IDLE_NODE_SLOPE = 0.8
+IDLE_WIGGLE = 0.55  # a smooth bump, about one unit of log size wide
+TIER_OVERLAP = 0.2  # tiers hold one another up, so their quirks add to more than their shares would
 
 TIME = -1  # the kind of a reading that is not of some tier's busy cores
 

@@ -8,7 +8,7 @@ from airflow_vanir.strategies.auto.payback import Ranking
 from airflow_vanir.strategies.auto.samples import Samples
 from airflow_vanir.strategies.base import Context
 
-INERTIA = 0.015  # a job keeps its cluster unless another is this much better
+INERTIA = 0.012  # a job keeps its cluster unless another is this much better
 SETTLED_AFTER = 3  # runs in a row on one cluster
 NEWS_RUNS = 3  # drift is mentioned until the new era has more runs than this
 WORTH_TUNING = 0.03  # the least gain over the baseline

@@ -21,12 +21,12 @@ def typical(log_times: Sequence[float]) -> float:
     return sum(max(middle - 3 * NOISE, min(middle + 3 * NOISE, time)) for time in log_times) / len(log_times)
 
 
-def noise(misfits: Sequence[float], freedom: int) -> float:
+def noise(misfits: Sequence[float], freedom: int, guess: float = NOISE) -> float:
     """Their standard deviation, drawn towards the guess, with outliers pulled in to three times itself."""
-    spread = NOISE
+    spread = guess
     for _ in range(3):
         squares = sum(min(misfit * misfit, 9 * spread * spread) for misfit in misfits)
-        spread = math.sqrt((NOISE_WEIGHT * NOISE**2 + squares) / (NOISE_WEIGHT + freedom))
+        spread = math.sqrt((NOISE_WEIGHT * guess**2 + squares) / (NOISE_WEIGHT + freedom))
     return spread
 
 

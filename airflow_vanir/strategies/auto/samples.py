@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
 import numpy as np
 
-from airflow_vanir.core.cluster import Cluster, ClusterKey, cluster_key
+from airflow_vanir.core.cluster import Cluster, ClusterKey
 from airflow_vanir.core.run import Run
 from airflow_vanir.models.scaling import Array
 from airflow_vanir.models.tasks import Staged, Tasks
@@ -31,16 +32,20 @@ class Samples:
     counts: Array
     cpu: Array  # sample × tier, NaN where unknown
     memory: Array
-    noise: float
+    misfits: list[float]  # of each run from its sample
     startup_seconds: float
     tasks: Tasks | None  # of the reference
     runs_since_drift: int | None
+    guessed_noise: float = repeats.NOISE
+
+    @cached_property
+    def noise(self) -> float:
+        return repeats.noise(self.misfits, len(self.misfits) - len(self.clusters), self.guessed_noise)
 
 
 @dataclass(slots=True)
 class _Success:
     run: Run
-    key: ClusterKey
     data: float
     log_seconds: float
     era: int = 0
@@ -59,14 +64,14 @@ def collect(runs: Sequence[Run], baseline: Cluster, input_bytes: int | None) -> 
     """At least one of the runs must have succeeded."""
     worked = [run for run in runs if run.succeeded]
     # A settled job repeats one cluster for years, and must not forget what the others were like.
-    old = {cluster_key(run.cluster): run for run in worked[:-RECENT_RUNS]}
+    old = {run.cluster_key: run for run in worked[:-RECENT_RUNS]}
     worked = [*old.values(), *worked[-RECENT_RUNS:]]
     reference = next((i for i, run in enumerate(worked) if run.cluster == baseline), 0)
     successes = [
-        _Success(run, cluster_key(run.cluster), data, math.log(max(run.seconds - run.startup_seconds, 1e-3)))
+        _Success(run, data, math.log(max(run.seconds - run.startup_seconds, 1e-3)))
         for run, data in zip(worked, relative_inputs(worked, input_bytes), strict=True)
     ]
-    eras = repeats.eras([(success.key, success.adjusted) for success in successes])
+    eras = repeats.eras([(success.run.cluster_key, success.adjusted) for success in successes])
     for success, era in zip(successes, eras, strict=True):
         success.era = era
     groups = _grouped(successes, successes[reference])
@@ -83,7 +88,7 @@ def collect(runs: Sequence[Run], baseline: Cluster, input_bytes: int | None) -> 
         counts=np.array([len(group) for group in groups]),
         cpu=_usage(groups, "cpu"),
         memory=_usage(groups, "memory"),
-        noise=repeats.noise(misfits, len(misfits) - len(groups)),
+        misfits=misfits,
         startup_seconds=median(run.startup_seconds for run in worked[-9:]),
         tasks=Tasks.of(staged[0], staged),
         runs_since_drift=eras.count(TONIGHT) if eras[0] != TONIGHT else None,
@@ -102,10 +107,10 @@ def _grouped(successes: list[_Success], reference: _Success) -> list[list[_Succe
     groups: dict[tuple[ClusterKey, int, int], list[_Success]] = {}
     for success in reversed(successes):
         step = round((success.data - reference.data) / SAME_INPUT)
-        groups.setdefault((success.key, step, success.era), []).append(success)
+        groups.setdefault((success.run.cluster_key, step, success.era), []).append(success)
     latest = {key[0]: key for key in reversed(groups)}
     order = dict.fromkeys(
-        [(reference.key, 0, reference.era), *(k for k in groups if latest[k[0]] == k), *groups]
+        [(reference.run.cluster_key, 0, reference.era), *(k for k in groups if latest[k[0]] == k), *groups]
     )
     return [groups[key][::-1] for key in order][:MAX_SAMPLES]
 

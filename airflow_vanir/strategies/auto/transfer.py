@@ -1,14 +1,18 @@
-"""Learning from a similar job: its runs count as this job's, at another input size and in another era.
+"""Learning from the other jobs in the store. They show how noisy a night is, and a similar one's runs count
+as this job's, at another input size and in another era.
 
 Two jobs are alike if, at the same cores for each unit of work, they use CPU and memory alike. The match is
 judged afresh on every decision, so a wrong one is dropped as the job's own runs contradict it.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
+from airflow_vanir.core.run import Usage
 from airflow_vanir.models.scaling import Array
 from airflow_vanir.strategies.auto.belief import DRAWS, Belief
 from airflow_vanir.strategies.auto.points import CORES, MEMORY, Points, describe_clusters
@@ -17,6 +21,8 @@ from airflow_vanir.strategies.base import Context, Profile
 
 PEERS_READ = 3
 ENOUGH_CLUSTERS, ENOUGH_RUNS = 8, 100  # after either, a job knows itself better than any other job does
+ENOUGH_FOR_NOISE = 15
+LEAST_GUESS = 0.04  # a noisy job may live among quiet ones
 BORROWED_ERA = -1
 MAX_BORROWED = 12
 # How far the log use of CPU and of memory differs between alike jobs, and between any two.
@@ -24,15 +30,14 @@ ALIKE, UNLIKE = np.array([0.07, 0.12]), np.array([0.6, 0.45])
 PER_GAP = 0.2  # added to the first for each unit of log size between the clusters compared
 WORK_SPREAD = 1.2
 EVEN_ODDS = 2.5  # the evidence, in log odds, at which a match is as likely right as wrong
-LEAST_CHANCE, MOST_CHANCE = 0.25, 0.8
+MOST_CHANCE = 0.8
 PEER_RUNS = 60  # a job does most of its exploring in its first runs
 
 
 class _Use(NamedTuple):
-    """Some runs' sizes and use, in logs, with a column for each tier."""
+    """Some runs' sizes and use, in logs."""
 
-    cores: Array
-    memory: Array
+    sizes: Array  # run × tier × (cores, memory), for one unit of input
     shares: Array  # run × tier × (CPU, memory)
     work: Array  # CPU-seconds in all tiers, for one unit of input
 
@@ -60,59 +65,75 @@ class Blend:
         return np.where(self._borrows, borrowed, own)
 
 
-def find_match(context: Context, samples: Samples) -> Match | None:
-    own, tiers = _use(samples), list(context.space)
-    if len(samples.clusters) >= ENOUGH_CLUSTERS or len(context.runs) >= ENOUGH_RUNS or not len(own.work):
-        return None
+def borrow(context: Context, samples: Samples) -> tuple[Samples, Match | None]:
+    """The samples with a better guess at their noise, and the most similar job if one is similar enough."""
+    own = _use(samples)
+    matchable = len(own.work) and len(samples.clusters) < ENOUGH_CLUSTERS
+    if len(context.runs) >= (ENOUGH_RUNS if matchable else ENOUGH_FOR_NOISE):
+        return samples, None
+    others = dict(_nearest(context, own))
+    if others:
+        samples = replace(samples, guessed_noise=max(median(o.noise for o in others.values()), LEAST_GUESS))
+    matches = (_match(name, samples, own, theirs) for name, theirs in others.items() if matchable)
+    return samples, max(filter(None, matches), key=lambda match: match.chance, default=None)
+
+
+def _nearest(context: Context, own: _Use) -> Iterator[tuple[str, Samples]]:
+    """Reads the few jobs whose first runs look most like ours."""
+    tiers = list(context.space)
     peers = [
         p for p in context.peers() if p.profile.cluster.keys() == set(tiers) and p.profile.clusters_tried > 2
     ]
-    peers.sort(key=lambda peer: -_likeness(own, _first_use(peer.profile, tiers))[0])
-    matches = []
+    if peers and len(own.work):
+        theirs = _first_uses([peer.profile for peer in peers], tiers)
+        odds = _odds(own, theirs, theirs.work - np.median(own.work))
+        peers = [peers[place] for place in np.argsort(-np.where(np.isnan(theirs.work), -np.inf, odds))]
     for peer in peers[:PEERS_READ]:
         alike = [run for run in peer.runs() if run.succeeded and run.cluster.keys() == set(tiers)]
-        if runs := [
-            replace(run, cluster={tier: run.cluster[tier] for tier in tiers}) for run in alike[:PEER_RUNS]
-        ]:
-            theirs = collect(runs, runs[0].cluster, None)
-            odds, data = _likeness(own, _use(theirs))
-            chance = MOST_CHANCE * (1 + np.tanh((odds - EVEN_ODDS) / 2)) / 2
-            matches.append(Match(peer.name, float(chance), _joined(samples, theirs, data)))
-    return max((m for m in matches if m.chance > LEAST_CHANCE), key=lambda m: m.chance, default=None)
+        if runs := [replace(run, cluster={t: run.cluster[t] for t in tiers}) for run in alike[:PEER_RUNS]]:
+            yield peer.name, collect(runs, runs[0].cluster, None)
 
 
-def _measured(tiers: Array, data: Array, log_seconds: Array, cpu: Array, memory: Array) -> _Use:
-    shares = np.log(np.stack([cpu, memory], axis=2).clip(0.01))
+def _match(name: str, samples: Samples, own: _Use, other: Samples) -> Match | None:
+    if not len((theirs := _use(other)).work):
+        return None
+    data = float(np.median(theirs.work) - np.median(own.work))
+    gaps = np.abs(own.sizes[:, None] - theirs.sizes + data).sum((2, 3))
+    nearest = _Use(*(field[gaps.argmin(1), None] for field in theirs))
+    odds = _odds(own, nearest, np.array([data]))[0]
+    chance = float(MOST_CHANCE * (1 + np.tanh((odds - EVEN_ODDS) / 2)) / 2)
+    return Match(name, chance, _joined(samples, other, data)) if odds > EVEN_ODDS else None
+
+
+def _odds(own: _Use, theirs: _Use, data: Array) -> Array:
+    """The log odds that other jobs are like ours. ``data`` has each one's log work over ours, and ``theirs``
+    has a run of each, or a row of them for each of our runs."""
+    spread = ALIKE + PER_GAP * np.abs(own.sizes[:, None] - theirs.sizes + data[:, None, None])
+    apart = own.shares[:, None] - theirs.shares
+    odds = np.log(UNLIKE / spread) - 0.5 * ((apart / spread) ** 2 - (apart / (UNLIKE + spread)) ** 2)
+    return np.asarray(
+        np.nansum(odds, (0, 2, 3)) / np.sqrt(own.shares[..., 0].size) - 0.5 * (data / WORK_SPREAD) ** 2
+    )
+
+
+def _measured(tiers: Array, data: Array, log_seconds: Array, shares: Array) -> _Use:
+    shares = np.log(shares.clip(0.01))
     work = np.log(np.exp(tiers[..., CORES] + shares[..., 0]).sum(1)) + log_seconds - data
-    use = _Use(tiers[..., CORES] - data[:, None], tiers[..., MEMORY] - data[:, None], shares, work)
-    return _Use(*(column[np.isfinite(work)] for column in use))
+    return _Use(tiers[..., [CORES, MEMORY]] - data[:, None, None], shares, work)
 
 
 def _use(samples: Samples) -> _Use:
-    return _measured(
-        samples.points.tiers, samples.points.data, samples.log_seconds, samples.cpu, samples.memory
-    )
+    """Of the samples with CPU figures."""
+    shares = np.stack([samples.cpu, samples.memory], axis=2)
+    use = _measured(samples.points.tiers, samples.points.data, samples.log_seconds, shares)
+    return _Use(*(field[np.isfinite(use.work)] for field in use))
 
 
-def _first_use(profile: Profile, tiers: list[str]) -> _Use:
-    cpu, memory = (
-        np.array([[getattr(profile.usage.get(t), r, None) for t in tiers]], float) for r in ("cpu", "memory")
-    )
-    cluster = describe_clusters([{tier: profile.cluster[tier] for tier in tiers}])
-    return _measured(cluster, np.zeros(1), np.log([profile.seconds]), cpu, memory)
-
-
-def _likeness(own: _Use, theirs: _Use) -> tuple[float, float]:
-    """The log odds that the jobs are alike, and the log of their work over ours."""
-    if not len(theirs.work):
-        return -np.inf, 0.0
-    data = float(np.median(theirs.work) - np.median(own.work))
-    gaps = np.stack([own.cores[:, None] - theirs.cores, own.memory[:, None] - theirs.memory], axis=3) + data
-    nearest = np.abs(gaps).sum((2, 3)).argmin(1)
-    gap = np.abs(gaps[np.arange(len(nearest)), nearest])
-    spread, apart = ALIKE + PER_GAP * gap, own.shares - theirs.shares[nearest]
-    odds = np.log(UNLIKE / spread) - 0.5 * ((apart / spread) ** 2 - (apart / (UNLIKE + spread)) ** 2)
-    return float(np.nansum(odds) / np.sqrt(odds[..., 0].size) - 0.5 * (data / WORK_SPREAD) ** 2), data
+def _first_uses(profiles: Sequence[Profile], tiers: Sequence[str]) -> _Use:
+    usages = ([profile.usage.get(tier, Usage()) for tier in tiers] for profile in profiles)
+    shares = np.array([[(usage.cpu, usage.memory) for usage in of_tiers] for of_tiers in usages], float)
+    clusters = describe_clusters([{tier: profile.cluster[tier] for tier in tiers} for profile in profiles])
+    return _measured(clusters, np.zeros(len(profiles)), np.log([p.seconds for p in profiles]), shares)
 
 
 def _joined(own: Samples, theirs: Samples, data: float) -> Samples:

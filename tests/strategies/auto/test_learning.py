@@ -9,6 +9,7 @@ from airflow_vanir.platforms.simulated import WORKLOADS, Demand, Workload, simul
 from tests.strategies.auto.nights import WASTEFUL, Nights, job, without_usage
 
 DEADLINE = timedelta(seconds=1500)
+SPILLS = Workload({"spark": Demand(20_000, 330, spill_penalty=9, dies_below=0, cpu_share=0.9)})
 
 
 def misses(runs):
@@ -37,8 +38,7 @@ def test_with_no_limit_the_typical_run_stays_within_a_tenth_of_the_baselines():
 
 
 def test_it_finds_the_memory_that_ends_a_spill():
-    spills = Workload({"spark": Demand(20_000, 330, spill_penalty=9, dies_below=0, cpu_share=0.9)})
-    runs = Nights().play(job(count=10, deadline=timedelta(hours=2)), spills, 20)
+    runs = Nights().play(job(count=10, deadline=timedelta(hours=2)), SPILLS, 20)
     assert runs[-1].cluster["spark"].memory_gib > 300
     assert runs[-1].cost_usd < 0.4 * runs[0].cost_usd
 
@@ -119,6 +119,27 @@ def test_it_learns_from_a_similar_job_and_not_from_a_different_one():
     nights.play(job("old", deadline=DEADLINE), WASTEFUL, 12)
     assert nights.play(job("new", deadline=DEADLINE), WASTEFUL, 2)[1].decision.learned_from == "old"
     assert nights.play(job("other", deadline=DEADLINE), "cpu-bound", 2)[1].decision.learned_from is None
+
+
+def test_other_jobs_show_how_noisy_a_night_is_even_with_no_usage():
+    def width(nights):
+        predicted = nights.play(job("new", max_trials=0), WASTEFUL, 2, without_usage)[
+            1
+        ].decision.predicted_seconds
+        return predicted.high / predicted.low
+
+    shared = Nights()
+    shared.play(job("old", deadline=DEADLINE), WASTEFUL, 20, without_usage)
+    assert width(shared) < 0.95 * width(Nights())
+
+
+def test_a_spill_is_found_where_a_full_heap_is_two_thirds_of_the_memory():
+    def heap_bound(report):
+        usage = report.usage["spark"]
+        return replace(report, usage={"spark": replace(usage, memory=min(usage.memory, 0.66))})
+
+    runs = Nights().play(job(count=10, deadline=timedelta(hours=2)), SPILLS, 12, heap_bound)
+    assert runs[-1].cost_usd < 0.4 * runs[0].cost_usd
 
 
 def test_the_same_history_and_seed_give_the_same_decisions():
