@@ -46,10 +46,13 @@ class VanirRunOperator(PlatformOperator):
             )
         return self._finish(context, decision)
 
-    def execute_complete(self, context: "Context", event: dict[str, Any], decision: Any) -> dict[str, Any]:
+    def execute_complete(
+        self, context: "Context", event: dict[str, Any], decision: Any = None
+    ) -> dict[str, Any]:
+        """``dag.test()`` on Airflow 3.1 leaves out the decision."""
         self.render_platform(context)
         self.platform.cluster_id = event["cluster_id"]
-        return self._finish(context, Decision.from_json(decision))
+        return self._finish(context, Decision.from_json(decision or self._pushed_decision(context)))
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: "Context"
@@ -57,12 +60,9 @@ class VanirRunOperator(PlatformOperator):
         """A wait that timed out or broke fails the task, so its cluster must end."""
         if next_method == FAILED_WAIT:
             with self.shielded("The cluster may still be running"):
-                ti = context["ti"]
-                pushed = ti.xcom_pull(
-                    self.task_id, key="decision", map_indexes=self.origin(context).map_index
-                )
+                decision = Decision.from_json(self._pushed_decision(context))
                 self.render_platform(context)
-                self._abandon(context, Decision.from_json(pushed), timed_out(next_kwargs))
+                self._abandon(context, decision, timed_out(next_kwargs))
         return super().resume_execution(next_method, next_kwargs, context)
 
     def recover(self, context: "Context", decision: Decision) -> Report | None:
@@ -79,6 +79,11 @@ class VanirRunOperator(PlatformOperator):
         if self.emr and (launched := self.platform.find(decision)):
             report = self.platform.report(decision, launched, read_logs=False)  # tonight's job is waiting
         return report
+
+    def _pushed_decision(self, context: "Context") -> Any:
+        return context["ti"].xcom_pull(
+            self.task_id, key="decision", map_indexes=self.origin(context).map_index
+        )
 
     def _finish(self, context: "Context", decision: Decision) -> dict[str, Any]:
         report, result = self.run_once(context, decision)

@@ -1,6 +1,5 @@
 """One workload's measured runs, from a user's table."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -70,7 +69,7 @@ def _machines(table: pd.DataFrame) -> list[InstanceType]:
         if "instance_type" in table
         else [ASSUMED_TYPE] * len(table)
     )
-    columns = {fact: _optional(table, fact, HUGE) for fact in _FACTS}
+    columns = {fact: tables.optional_numbers(table, fact, 0, HUGE) for fact in _FACTS}
     known: dict[str, dict[str, float]] = {name: {} for name in names}
     for fact, values in columns.items():
         for line, name, value in zip(table.index, names, values, strict=True):
@@ -94,9 +93,18 @@ def _machines(table: pd.DataFrame) -> list[InstanceType]:
 def _measurements(table: pd.DataFrame) -> list[Measured]:
     failures = list(table["failure"]) if "failure" in table else [""] * len(table)
     completed = list(tables.flags(table, "completed")) if "completed" in table else [not f for f in failures]
-    shares = zip(_optional(table, "cpu_pct", 100), _optional(table, "memory_pct", 100), strict=True)
+    shares = zip(
+        tables.optional_numbers(table, "cpu_pct", 0, 100),
+        tables.optional_numbers(table, "memory_pct", 0, 100),
+        strict=True,
+    )
     rows = zip(
-        table.index, completed, failures, _optional(table, "seconds", MAX_SECONDS), shares, strict=True
+        table.index,
+        completed,
+        failures,
+        tables.optional_numbers(table, "seconds", 0, MAX_SECONDS),
+        shares,
+        strict=True,
     )
     runs = []
     for line, done, failure, seconds, (cpu, memory) in rows:
@@ -106,9 +114,3 @@ def _measurements(table: pd.DataFrame) -> list[Measured]:
         used = None if cpu is None and memory is None else Usage(cpu and cpu / 100, memory and memory / 100)
         runs.append(Measured(outcome, seconds or 0.0, used))
     return runs
-
-
-def _optional(table: pd.DataFrame, column: str, high: float) -> list[float | None]:
-    if column not in table:
-        return [None] * len(table)
-    return [None if math.isnan(v) else v for v in tables.numbers(table, column, 0, high, blanks=True)]

@@ -79,7 +79,7 @@ def test_a_killed_task_terminates_its_cluster(airflow, account, monkeypatch):
     account.job, running = None, []
     render = VanirRunOperator.render_platform
     monkeypatch.setattr(
-        VanirRunOperator, "render_platform", lambda self, c: (running.append(self), render(self, c))
+        VanirRunOperator, "render_platform", lambda self, c, **__: (running.append(self), render(self, c))
     )
     account.answer("elasticmapreduce:ListSteps", lambda _: running[-1].on_kill() if account.live else None)
     assert airflow.run(one_task()).state == "failed"
