@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 import httpx
+import psutil
 
 from airflow_vanir import Advisor, Job, Nodes
 from airflow_vanir.core.decision import Origin
@@ -22,7 +23,7 @@ from airflow_vanir.demo.home import AirflowHome
 from airflow_vanir.ledger import summarise
 from airflow_vanir.platforms.simulated import SimulatedPlatform
 from airflow_vanir.store.history import History
-from airflow_vanir.store.records import Asked, Reported, decode_entry, encode
+from airflow_vanir.store.records import Asked, Reported, encode
 
 LEARNED_RUNS = 30
 
@@ -51,13 +52,20 @@ def fill(store, jobs, runs):
         store.append(f"dag_{number}.size", 0, journal, summary)
 
 
-def measure(what, work, repeats, clock=time.perf_counter):
-    times = []
+def cpu_seconds():
+    """Of the server and of the commands, with their own children."""
+    me = psutil.Process()
+    return sum(me.cpu_times()[2:4]) + sum(sum(child.cpu_times()[:4]) for child in me.children(recursive=True))
+
+
+def measure(what, work, repeats):
+    walls, cpus = [], []
     for _ in range(repeats):
-        start = clock()
+        cpu, wall = cpu_seconds(), time.perf_counter()
         work()
-        times.append(1000 * (clock() - start))
-    print(f"{what:44} median {median(times):9.1f} ms, slowest {max(times):9.1f} ms, of {repeats}", flush=True)
+        walls.append(time.perf_counter() - wall)
+        cpus.append(cpu_seconds() - cpu)
+    print(f"{what:44} {median(walls):7.2f} s, {median(cpus):7.2f} s of CPU; medians of {repeats}", flush=True)
 
 
 def pages(home):
@@ -107,10 +115,6 @@ def main():
         store = Advisor(home.store_url).store
         fill(store, size.jobs, size.runs)
         print(f"{size.jobs} simulated jobs of {size.runs} runs each, in SQLite")
-        history = History().after(map(decode_entry, store.read("dag_0.size")[:200]))
-        measure(
-            f"summarising {len(history.runs)} runs, CPU", lambda: summarise(history), 50, time.process_time
-        )
         pages(home)
         commands(home)
 
