@@ -3,7 +3,7 @@ BIN := .venv/bin
 OLDEST := .venv-oldest
 # The packages of the day that Airflow 3.1.1 came out, but for that day's structlog, which breaks it.
 OLDEST_DAY := --exclude-newer 2025-10-28 --exclude-newer-package structlog=2025-10-26
-OLDEST_TESTS ?= tests/airflow tests/store tests/cli/test_demo.py --ignore tests/airflow/test_celery.py
+OLDEST_TESTS ?= tests/airflow tests/store tests/prediction tests/cli/test_demo.py --ignore tests/airflow/test_celery.py
 
 # uv, if it is here, is much quicker. Most modules are never imported, so each is compiled on first use.
 install = $(if $(shell command -v uv),uv pip install --python $1,$1 -m pip install) --quiet --no-compile
