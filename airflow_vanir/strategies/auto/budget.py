@@ -21,7 +21,6 @@ CAP_PRICE = 1.6  # the fastest clusters within a cap lie nearer to it
 IMPLIED_PRICE = 2.0  # a night's result doesn't show this kind of miss, so it goes on for longer
 OVERSHOOT = 0.4  # of a miss's price, for each unit of log time past the limit
 FAILURE_PRICE = 9.0
-REPEAT_FAILURE = 0.3  # what each failure so far adds to that price, as a share
 LOST_NIGHT = 8.0  # how much worse a failure is when no retry will save the night
 LEAP_IN_INPUT = 1.25  # over any input seen. Such a run teaches enough without gambling,
 FIRST_LARGER_RUN = 20  # so a miss is this many times dearer
@@ -32,7 +31,7 @@ BUDGET_POWER = 1.3
 BUDGET_RUNS = 60  # the budget may be overdrawn by about this many runs' worth
 WINDOW = 100  # misses older than this many runs are forgotten
 MOST_RISK = 18  # on one night, in budgets
-ALL_BUT_CERTAIN = 0.015
+ALL_BUT_CERTAIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,5 @@ class Budget:
         """Failures are too rare to steer by, so each new choice of nodes is charged a share of one."""
         chanced = USUAL_FAILURE * len(frozenset().union(*(run.cluster_key for run in self._ours)))
         spent = chanced / (FAILURE_SHARE * self._share * (BUDGET_RUNS + self._runs))
-        price = (
-            FAILURE_PRICE * (1 + REPEAT_FAILURE * self._failures) * math.exp(min(FAILURE_FEEDBACK * spent, 5))
-        )
+        price = FAILURE_PRICE * math.exp(min(FAILURE_FEEDBACK * spent, 5))
         return price if self._context.can_retry else price * LOST_NIGHT

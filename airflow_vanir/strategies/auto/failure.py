@@ -15,11 +15,14 @@ from airflow_vanir.models.scaling import Array
 from airflow_vanir.strategies.auto.points import CORES, FAMILY, MEMORY, NODE, NODES, describe_clusters
 from airflow_vanir.strategies.auto.samples import SAME_INPUT, Samples, relative_inputs
 
-ACCIDENT = 0.004  # for a tier of eight nodes that it has never run on; more nodes, more accidents
+ACCIDENT = 0.01  # for a tier of eight nodes that it has never run on; more nodes, more accidents
 HAZARDS = (0.02, 0.035, 0.01)  # for a unit of log memory below the least: in all, per core and per node
 ROOMY = 0.8  # the memory that a run used would do, if it filled the nodes no more than this
 RECURS = 0.8  # the chance that a cluster with as little memory as one that failed fails too
-MISHAP = 0.015  # set against those hazards, when a failure that names no cause is blamed on memory
+# A failure that names no cause is often an accident, and then says little of the clusters on the way to it.
+MISHAP = 0.05  # for each new choice of nodes, set against the hazards in sharing out the blame
+MISHAP_NEARNESS = 3
+FRAGILE = 1.0  # what it adds to the chance of another accident, as a share
 HEADROOM = 1.5  # over a cluster that ran out of memory with as much as had always been enough
 MAX_FAILURES = 24
 
@@ -37,6 +40,7 @@ class Failures:
         self._failed = describe_clusters([run.cluster for run, _ in failed]) if failed else self._worked[:0]
         self._failed_data = np.array([data for _, data in failed])
         self._out_of_memory = np.array([run.outcome is Outcome.OUT_OF_MEMORY for run, _ in failed], bool)
+        self._accident = ACCIDENT * (1 + FRAGILE * min(np.count_nonzero(~self._out_of_memory), 3))
         self._failed_room = _room(self._failed, self._failed_data)
         for outgrown in self._failed_room[self._out_of_memory & (self._failed_room >= self._least).all(1)]:
             self._least[:tiers] = np.maximum(self._least[:tiers], outgrown[:tiers] + np.log(HEADROOM))
@@ -47,21 +51,22 @@ class Failures:
 
     def chance(self, clusters: Array) -> Array:
         short = (self._least - _room(clusters, np.zeros(len(clusters)))).clip(0)
-        crowding = (np.exp(clusters[..., CORES] - clusters[..., NODE]) / 8).clip(0.5, 4)
-        chance = (
-            ACCIDENT * (self._untried(clusters) * crowding).sum(1) + (short + short**2 / 2) @ self._hazards
-        )
+        crowding = np.sqrt(np.exp(clusters[..., CORES] - clusters[..., NODE]) / 8).clip(0.7, 1.5)
+        chance = self._accident * (self._untried(clusters) * crowding).sum(1)
+        chance += (short + short**2 / 2) @ self._hazards
         if len(self._failed):
             chance += self._like_failed(clusters, short).max(1)
         return np.asarray(chance.clip(0, 1))
 
     def _like_failed(self, clusters: Array, short: Array) -> Array:
         """The chance that each cluster (rows) fails for the same reason as each one that did (columns)."""
+        ours, suspects = clusters[:, None], self._untried(self._failed)
         was_short = (self._least - self._failed_room).clip(0)
         blame = was_short * self._hazards
-        blame /= blame.sum(1, keepdims=True) + np.where(self._out_of_memory, 1e-6, MISHAP)[:, None]
-        as_short = ((short[:, None] / was_short.clip(1e-3)).clip(0, 1) * blame).sum(2)
-        ours, suspects = clusters[:, None], self._untried(self._failed)
+        mishap = np.where(self._out_of_memory, 1e-6, MISHAP * suspects.sum(1).clip(1))
+        blame /= (blame.sum(1) + mishap)[:, None]
+        nearness = (short[:, None] / was_short.clip(1e-3)).clip(0, 1)
+        as_short = (nearness ** np.where(self._out_of_memory, 1, MISHAP_NEARNESS)[:, None] * blame).sum(2)
         # The same cores and memory in all, on one family, give a job the same partitions and memory.
         as_large = (np.abs(ours - self._failed)[..., [CORES, MEMORY]] < 0.01).all(3)
         same = as_large & (ours[..., FAMILY] == self._failed[..., FAMILY])

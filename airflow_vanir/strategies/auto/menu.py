@@ -78,7 +78,7 @@ class _TierMenu:
         self._ladder = self.columns[:, CORES] + 1000 * self.which
 
     def nodes(self, row: int) -> Nodes:
-        return Nodes.of(self._machines[self.which[row]], int(self.counts[row]))
+        return Nodes(self._machines[self.which[row]], int(self.counts[row]))
 
     def leap(self, rows: Array, rng: np.random.Generator) -> Array:
         return self.near(

@@ -19,7 +19,7 @@ from airflow_vanir.strategies.auto.points import CORES, MEMORY, Points, describe
 from airflow_vanir.strategies.auto.samples import Samples, collect
 from airflow_vanir.strategies.base import Context, Profile
 
-PEERS_READ = 3
+PEERS_READ = 2
 ENOUGH_CLUSTERS, ENOUGH_RUNS = 8, 100  # after either, a job knows itself better than any other job does
 ENOUGH_FOR_NOISE = 15
 LEAST_GUESS = 0.04  # a noisy job may live among quiet ones
