@@ -122,7 +122,7 @@ class BareNode:
 def by_hand(services, count):
     sleep = time.sleep
     with tempfile.TemporaryDirectory() as folder, patch("time.sleep", lambda _: sleep(0.02)):
-        size = Nodes.of(MACHINE, count)
+        size = Nodes(MACHINE, count)
         groups = {
             t: Group(size, [BareNode(folder, True) for _ in range(count)], BareNode(folder, False))
             for t in services
@@ -137,7 +137,7 @@ def by_hand(services, count):
 
 
 def deployed(services, count):
-    job = Job("startup", dict.fromkeys(services, Nodes.of(MACHINE, count)))
+    job = Job("startup", dict.fromkeys(services, Nodes(MACHINE, count)))
     report = DeployPlatform(Nothing(), services=services).run(
         Advisor("memory://startup").ask(job, f"{time.time()}")
     )

@@ -81,7 +81,7 @@ def kmeans(path):
             ids = [column.removeprefix("nTask_") for column in row if column.startswith("nTask_")]
             stages = [Stage(int(row[f"nTask_{i}"]), float(row[f"avgTask_{i}"]) / 1000) for i in ids]
             seconds = float(row["applicationCompletionTime"]) / 1000
-            nodes = Nodes.of(CONTAINER, int(row["nContainers"]))
+            nodes = Nodes(CONTAINER, int(row["nContainers"]))
             tables[row["dataSize"]][nodes] = Report(outcome="succeeded", seconds=seconds, stages=stages)
     return tables
 

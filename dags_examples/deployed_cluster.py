@@ -15,7 +15,7 @@ SMALL = InstanceType("local.small", vcpus=1, memory_gib=2, usd_per_hour=0.05)
 LARGE = InstanceType("local.large", vcpus=2, memory_gib=4, usd_per_hour=0.10)
 JOB = Job(
     "deployed-page-rank",
-    baseline={"hdfs": Nodes.of(SMALL, 2), "spark": Nodes.of(LARGE, 2), "cassandra": Nodes.of(SMALL, 1)},
+    baseline={"hdfs": Nodes(SMALL, 2), "spark": Nodes(LARGE, 2), "cassandra": Nodes(SMALL, 1)},
     tiers={tier: Tier([SMALL, LARGE], counts=[1, 2]) for tier in ("hdfs", "spark", "cassandra")},
 )
 

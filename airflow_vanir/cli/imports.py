@@ -193,7 +193,7 @@ def _report(
     # A log counts the hosts of every tier that runs executors, such as EMR's core and task groups.
     sharing = executor_tiers(job.baseline) if run.engine != "table" else []
     others = [job.baseline[other] for other in sharing if other != tier and tier in sharing]
-    nodes = Nodes.of(machine, count or _count(run, machine, others))
+    nodes = Nodes(machine, count or _count(run, machine, others))
     if run.cpu and run.mean_cores:  # the log's share is of the executors' cores, and ours is of the nodes'
         run = replace(run, cpu=min(run.cpu * run.mean_cores / sum(n.vcpus for n in (nodes, *others)), 1.0))
     seconds = (run.seconds or 0) + launch
@@ -213,7 +213,7 @@ def _count(run: "JobLog", machine: InstanceType, others: Sequence[Nodes]) -> int
         raise ReadError(f"{run.source} doesn't show the size of its cluster{beyond}; give --nodes")
     if cores > OVERSUBSCRIBED * (count * machine.vcpus + other_cores):
         raise ReadError(
-            f"{run.source} had {run.cores:,} cores, which {Nodes.of(machine, count)} can't hold; "
+            f"{run.source} had {run.cores:,} cores, which {Nodes(machine, count)} can't hold; "
             "give the type that it ran on with --instance-type"
         )
     return count

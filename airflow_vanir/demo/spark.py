@@ -47,10 +47,10 @@ def scenario(tell: Callable[[str], object]) -> Scenario:
 
 
 def page_rank(spark_home: str, hadoop_home: str | None) -> tuple[Job, Platform]:
-    baseline = {"spark": Nodes.of(USUAL, 2)}
+    baseline = {"spark": Nodes(USUAL, 2)}
     tiers = {"spark": Tier([USUAL, ROOMY, SMALL], {USUAL.name: [2], ROOMY.name: [1], SMALL.name: [1]})}
     if hadoop_home:
-        baseline["hdfs"], tiers["hdfs"] = Nodes.of(SMALL, 1), Tier([SMALL], [1])
+        baseline["hdfs"], tiers["hdfs"] = Nodes(SMALL, 1), Tier([SMALL], [1])
     # A demo has only a few nights to learn in, so it may be as bold as it likes.
     job = Job("page-rank", baseline, tiers, deadline=timedelta(minutes=30), miss_budget=1, max_trials=2)
     services = {"spark": Spark(home=spark_home), "hdfs": Hdfs(home=hadoop_home)}

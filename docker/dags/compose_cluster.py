@@ -9,7 +9,7 @@ from airflow_vanir.platforms.deploy import DeployPlatform, PaperJob, SshHosts
 TYPES = {tier: InstanceType(tier, 2, 4, usd_per_hour=0.10) for tier in ("hdfs", "spark", "cassandra")}
 JOB = Job(
     "compose-page-rank",
-    baseline={tier: Nodes.of(machine, 2) for tier, machine in TYPES.items()},
+    baseline={tier: Nodes(machine, 2) for tier, machine in TYPES.items()},
     tiers={tier: Tier([machine], counts=[1, 2]) for tier, machine in TYPES.items()},
 )
 HOSTS = SshHosts(

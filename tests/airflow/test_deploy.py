@@ -29,7 +29,7 @@ SLEEP = "import time; open('busy', 'w').close(); time.sleep({})"
 
 
 def nightly(tmp_path, workload, service=None, operator=VanirRunOperator, deadline=None, **arguments):
-    job = Job("job", {"a": Nodes.of(TINY, 2)}, {"a": Tier([TINY], [1, 2])}, deadline=deadline)
+    job = Job("job", {"a": Nodes(TINY, 2)}, {"a": Tier([TINY], [1, 2])}, deadline=deadline)
     platform = DeployPlatform(workload, LocalHosts(work_dir=tmp_path), services={"a": service or Shell()})
     with DAG("deployed") as dag:
         operator(task_id="run", job=job, platform=platform, **arguments)

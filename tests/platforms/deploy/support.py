@@ -22,7 +22,7 @@ QUICK_JAVA = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
 
 
 def decide(machine=TINY, **counts):
-    baseline = {t: n if isinstance(n, Nodes) else Nodes.of(machine, n) for t, n in counts.items()}
+    baseline = {t: n if isinstance(n, Nodes) else Nodes(machine, n) for t, n in counts.items()}
     return Advisor(f"memory://{uuid4().hex}").ask(Job("job", baseline), uuid4().hex)
 
 
