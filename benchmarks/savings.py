@@ -18,6 +18,7 @@ from airflow_vanir.store.memory import MemoryStore
 
 BASELINE = {"spark": Nodes("m5.xlarge", 20), "hdfs": Nodes("m5.large", 6)}
 SLOW = 1.25
+LATER = 60  # well after the baseline's second night
 # The noise, the chance of a slow night, and whether the first night is always one.
 NIGHTS = {
     "4% noise": (0.04, 0, False),
@@ -28,7 +29,7 @@ NIGHTS = {
 
 
 def play(strategy, seed, nights, noise, chance, slow_start):
-    """The scores after the nights, and after one more on the baseline."""
+    """The scores after the nights and, after a slow start, also at ``LATER`` nights."""
     random, workload = Random(seed), list(WORKLOADS.values())[seed % 5]
     advisor, job = Advisor(MemoryStore(), seed), Job("job", BASELINE, strategy=strategy)
     platform = SimulatedPlatform(workload, noise=noise, seed=seed)
@@ -60,8 +61,8 @@ def play(strategy, seed, nights, noise, chance, slow_start):
     for number in range(nights):
         night(number)
     before = score()
-    advisor.steer("job", "pin", "benchmark", BASELINE)
-    night(nights)
+    for number in range(nights, LATER if slow_start else 0):
+        night(number)
     return before, score()
 
 
@@ -85,4 +86,4 @@ if __name__ == "__main__":
             played = [play(strategy, seed, sizes.nights, *luck) for seed in range(sizes.seeds)]
             row(f"{strategy}: {name}", [before for before, _ in played])
             if luck[-1]:
-                row("the same, after one more night on the baseline", [after for _, after in played])
+                row(f"the same, after {LATER} nights", [after for _, after in played])

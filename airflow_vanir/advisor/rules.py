@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from airflow_vanir import strategies
-from airflow_vanir.advisor import evidence
+from airflow_vanir.advisor import evidence, second_night
 from airflow_vanir.core import checks
 from airflow_vanir.core.cluster import Nodes, describe
 from airflow_vanir.core.control import Control
@@ -109,7 +109,8 @@ def decide(
         peers=peers,
     )
     last_good = evidence.last_good(job, context.space, runs)
-    proposal = _ordered(job, history.order, stop) or _chosen(question, history, context, last_good)
+    calm = bool(runs) and runs[-1].succeeded
+    proposal = _ordered(job, history.order, stop) or _chosen(question, history, context, last_good, calm)
     if question.advise and proposal.cluster != job.baseline:
         proposal = _advised(job, proposal)
     return question.answer(proposal, context.runs, last_good)
@@ -127,7 +128,10 @@ def _ordered(job: Job, order: Control | None, stop: Control | None) -> Proposal 
     return Proposal(evidence.priced(job, order.cluster), Phase.PINNED, f"{order.who} pinned this cluster.")
 
 
-def _chosen(question: Question, history: History, context: Context, last_good: dict[str, Nodes]) -> Proposal:
+def _chosen(
+    question: Question, history: History, context: Context, last_good: dict[str, Nodes], calm: bool
+) -> Proposal:
+    """``calm`` says that the job's latest run succeeded."""
     job = question.job
     if question.key.attempt > 1 and not question.measurement_only:
         which = "the baseline" if last_good == job.baseline else "the last cluster that worked"
@@ -141,6 +145,10 @@ def _chosen(question: Question, history: History, context: Context, last_good: d
         if pending.phase.explores and not evidence.expired(pending, question.now):
             reason = f"The trial in run {pending.run_id} has not reported, so the best known cluster runs."
             return replace(_proposed(question, replace(context, hold=True)), phase=Phase.BEST, reason=reason)
+    ordinary = calm and not (question.advise or question.measurement_only)
+    if ordinary and second_night.due(context, history.remembered):
+        reason = "The baseline runs a second time, in case its only night was a slow one."
+        return Proposal(job.baseline, Phase.BASELINE, reason)
     return _proposed(question, context)
 
 

@@ -14,6 +14,7 @@ ALLOWANCE = 1.1  # a default limit is this many times the baseline's typical run
 FAILURE_SHARE = 0.1  # of the miss budget may be spent on failures
 RECENT = 9  # a typical run is the median of this many
 NOISE = 0.05  # of one night's time
+STRAGGLER = 1.15  # a cluster's first night was one, if it took this many times as long as its second
 
 
 def growth(runs: Iterable[Run]) -> float:
@@ -42,9 +43,13 @@ def seconds_at(run: Run, input_bytes: int | None, power: float) -> float:
 
 
 def median_seconds(runs: Iterable[Run], input_bytes: int | None, power: float) -> float:
-    """The median of the recent successes among one cluster's runs, at this input size."""
+    """The median of the recent successes among one cluster's runs, at this input size.
+
+    Two runs can't outvote a straggler, so a slow first one is left out. A slow second one may be growth.
+    """
     recent = [run for run in runs if run.succeeded][-RECENT:]
-    return median(seconds_at(run, input_bytes, power) for run in recent)
+    times = [seconds_at(run, input_bytes, power) for run in recent]
+    return times[1] if len(times) == 2 and times[0] > STRAGGLER * times[1] else median(times)
 
 
 def typical_seconds(runs: Sequence[Run], cluster: Cluster, input_bytes: int | None) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from airflow_vanir.advisor.second_night import AFTER_RUNS
 from airflow_vanir.core.cluster import Cluster, describe
 from airflow_vanir.core.control import Action, Control
 from airflow_vanir.core.decision import Estimate, Limits, Origin
@@ -93,9 +94,11 @@ def likely(low_usd: float, high_usd: float) -> str:
 
 
 def thin_baseline(job: Summary) -> str:
-    times = {1: "once", 2: "twice"}.get(job.baseline_runs)
-    if times and likely(job.saved_usd_low, job.saved_usd_high):
-        return f"The baseline has run {times}. To narrow the range, pin it for a night."
+    if job.baseline_runs == 1 and likely(job.saved_usd_low, job.saved_usd_high):
+        return (
+            f"The baseline has run once, so the range is wide. Vanir tries it once more after {AFTER_RUNS} "
+            "runs if that is safe; pin it for a night to know sooner."
+        )
     return ""
 
 
