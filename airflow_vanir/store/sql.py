@@ -130,7 +130,8 @@ def _parse(text: str) -> URL:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = None
-    if url is None or "@" in f"{url.host}":
+    # What follows a bare '@' in a password would be taken for the host and the database, and be shown.
+    if url is None or (url.password is not None and text.split(":", 2)[2].count("@") > 1):
         shown = f"{text.partition('://')[0]}://…"
         raise SettingError.of(
             "store", shown, "it is not a valid URL; percent-encode '@' and '/' in a password"

@@ -13,6 +13,8 @@ JOB = Job("etl", max_trials=0)
         "mysql://user:hunter2@host/db",
         "user:hunter2@host/db",
         "postgresql://user:a@hunter2@127.0.0.1/db",
+        "postgresql://user:a@b/hunter2@127.0.0.1/db",
+        "postgresql://user:a@hunter2?b@127.0.0.1/db",
         "postgresql://user:hunter2/x@127.0.0.1:port/db",
         "sqlite://user:hunter2@vanir.db",
         "sqlite://",
