@@ -38,7 +38,8 @@ class Advisor:
 
     :param store: ``sqlite:///FILE``, ``postgresql://…``, ``s3://BUCKET/PREFIX`` or ``memory://NAME``.
     :param seed: with the job and its history, it fixes every decision.
-    :param timeout_seconds: the longest that ``ask`` or ``tell`` may take.
+    :param timeout_seconds: the longest that ``ask`` or ``tell`` may take. ``reconcile`` gets as long again,
+        and is not interrupted.
     """
 
     def __init__(

@@ -44,10 +44,6 @@ class Nodes:
         # After dataclasses.replace, the spec may be another type's.
         object.__setattr__(self, "spec", shared(spec) if spec and spec.name == name else None)
 
-    @classmethod
-    def of(cls, machine: InstanceType, count: int) -> "Nodes":
-        return cls(machine.name, count, machine)
-
     @property
     def machine(self) -> InstanceType:
         return self.spec or lookup(self.instance_type)

@@ -101,7 +101,7 @@ def _unusable(run: JobLog) -> str | None:
 
 
 def _on_latest_input(runs: list[JobLog], notes: list[str]) -> list[JobLog]:
-    """As elsewhere in Vanir, work is taken to grow in step with the input."""
+    """Work is taken to grow in step with the input."""
     runs = sorted(runs, key=lambda run: run.ended_at.timestamp() if run.ended_at else 0)
     latest = next((max(run.input_bytes, TINY_INPUT) for run in reversed(runs) if run.input_bytes), None)
     growths = [latest / max(run.input_bytes, TINY_INPUT) if latest and run.input_bytes else 1 for run in runs]
