@@ -13,7 +13,7 @@ from airflow_vanir.core.run import Outcome, Report
 from airflow_vanir.operators import job_flow, tasks
 from airflow_vanir.platforms.emr import strays
 from airflow_vanir.platforms.emr.aws import Aws, optional
-from airflow_vanir.platforms.emr.bounded import promptly
+from airflow_vanir.platforms.emr.bounded import from_aws, promptly
 from airflow_vanir.platforms.emr.launched import Launched, when
 from airflow_vanir.platforms.emr.measure import measure
 from airflow_vanir.platforms.emr.notes import recall, remember
@@ -28,6 +28,7 @@ _ORDERED = (Phase.PINNED, Phase.PAUSED, Phase.ADVISED, Phase.FALLBACK)
 _SUBMITTERS = tuple(f"airflow.providers.{p}." for p in ("apache.livy", "apache.spark", "apache.hive", "ssh"))
 USUAL_ENDING = timedelta(minutes=15)  # from the last step's end, until the cluster is gone
 LAUNCH_WINDOW = timedelta(hours=6)  # from the decision, for a create task that never succeeded
+LOOK_BACK = timedelta(days=8)  # for others who launch the same request, weekly ones too
 
 
 def tries(decision: Decision) -> list[dict[str, Nodes]]:
@@ -79,19 +80,19 @@ class StockRun:
             last = self._returned
             for stray in self._strays:
                 outlasted = bool(last and last.steps and last.settled and not self.pending_adders())
-                strays.release(stray, contested=self._claimed is None, outlasted=outlasted)
+                strays.release(stray, contested=self._contested, outlasted=outlasted)
 
     def reports(self, launched: Launched, read_logs: bool = True) -> Iterator[tuple[Decision, Report]]:
         """If the create task ran again, its first try is the decision's run, and its last is another."""
         decision, rerun = self.decision, self._from_create(job_flow.RERUN)
-        if self.create and rerun and (rerun["retries"] or self._reported_before(launched)):
-            if retries := rerun["retries"]:
-                yield decision, self._first_try()
+        if self.create and rerun and (self._retries or self._reported_before(launched)):
+            if self._retries:
+                yield decision, self._first_try(launched)
             decision = replace(
                 decision,
                 attempt=rerun["try_number"],
                 origin=decision.origin and replace(decision.origin, task_id=self.create.task_id),
-                cluster=tries(decision)[: retries + 1][-1],
+                cluster=tries(decision)[: self._retries + 1][-1],
                 phase=decision.phase if decision.phase in _ORDERED else Phase.RETRY,
                 reason=f"{self.create.task_id} ran again, on a cluster that is known to work.",
                 predicted_seconds=None,
@@ -160,12 +161,12 @@ class StockRun:
                 offers = recall(self.advisor.store, self.decision.job_name).offers
         return Tariff(offers, emr.sizing.discount, emr.sizing.prices)
 
-    def _first_try(self) -> Report:
+    def _first_try(self, last: Launched) -> Report:
         """Airflow has forgotten its cluster, if it had one."""
         with optional("the first try's cluster"):
-            if self._strays:
-                first, decision = self._strays[0], self.decision
-                if self._claimed is not None and first.settled:
+            if earlier := [stray for stray in self._strays if stray.id != last.id]:
+                first, decision = earlier[0], self.decision
+                if not self._contested and first.settled:
                     expected = [*tries(decision), decision.baseline]
                     report = measure(first, expected, self._tariff, decision.limits.seconds).report
                     if report.cluster == decision.cluster:
@@ -184,8 +185,8 @@ class StockRun:
 
     @cached_property
     def _strays(self) -> list[Launched]:
-        since, rerun = self.decision.decided_at, self._from_create(job_flow.RERUN)
-        if (last := self._returned) and rerun and rerun["retries"]:
+        since = self.decision.decided_at
+        if (last := self._returned) and self._retries:
             likeness, until = strays.Likeness.of(last.cluster), last.began
         elif self.create and "failed" in self._states(self.create):
             # Tonight's task can't render an earlier night's request.
@@ -199,6 +200,29 @@ class StockRun:
         return [launched for launched in found if launched.id not in (self._claimed or ())]
 
     @cached_property
+    def _retries(self) -> int:
+        rerun = self._from_create(job_flow.RERUN)
+        return int(rerun["retries"]) if rerun else 0
+
+    @cached_property
+    def _contested(self) -> bool:
+        """Whether the strays may be another run's, or another job's that launches the same request."""
+        if self._history is None or self._claimed is None:
+            return True
+        refused = {key for key, run in self._history.runs.items() if run.outcome is Outcome.LAUNCH_FAILED}
+        others = [
+            d for key, d in self._history.decisions.items() if key not in refused and not self._is_mine(d)
+        ]
+        # From a decision, if there is one so early, so that no run is parted from its cluster.
+        edge = self.decision.decided_at - LOOK_BACK
+        since = max((other.decided_at for other in others if other.decided_at <= edge), default=edge)
+        launches = sum(other.decided_at >= since for other in others) + 1 + self._retries
+        with optional("the account's recent clusters"):
+            likeness = strays.Likeness.of(self._strays[0].cluster)
+            return from_aws(partial(strays.outnumber, self.aws, likeness, since, launches))
+        return True
+
+    @cached_property
     def _claimed(self) -> set[str | None] | None:
         """The clusters of the job's runs that overlapped this one. None if any of them can't say."""
         if (history := self._history) is None:
@@ -207,11 +231,20 @@ class StockRun:
         unfinished = [d for d in evidence.unreported(history) if not evidence.expired(d, mine.decided_at)]
         since = [run.decision for run in history.runs.values() if run.reported_at > mine.decided_at]
         claimed = {
-            replace(self, decision=other).cluster_id()
+            replace(self, decision=other).cluster_id() if self._by_my_tasks(other) else None
             for other in (*unfinished, *since)
-            if (other.run_id, tasks.map_index_of(other)) != (mine.run_id, tasks.map_index_of(mine))
+            if not self._is_mine(other)
         }
         return None if None in claimed else claimed
+
+    def _is_mine(self, other: Decision) -> bool:
+        theirs, mine = ((d.run_id, tasks.map_index_of(d)) for d in (other, self.decision))
+        return theirs == mine and self._by_my_tasks(other)
+
+    def _by_my_tasks(self, other: Decision) -> bool:
+        """Other DAGs may share the job's name, and their scheduled runs have the same ids."""
+        mine = [(task.dag_id, task.task_id) for task in (self.asker, self.create) if task]
+        return other.origin is not None and (other.origin.dag_id, other.origin.task_id) in mine
 
     @cached_property
     def _history(self) -> History | None:

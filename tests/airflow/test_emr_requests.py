@@ -26,7 +26,7 @@ def seed(name, counts):
 
 
 @pytest.mark.parametrize(
-    ("make", "name", "most"), [(stock, "stock.size", 11), (one_task, "one_task.run", 13)]
+    ("make", "name", "most"), [(stock, "stock.size", 10), (one_task, "one_task.run", 12)]
 )
 def test_the_most_that_a_task_makes(airflow, account, make, name, most):
     boto3.client("s3").create_bucket(Bucket="history")

@@ -5,6 +5,7 @@ from airflow.providers.amazon.aws.operators.emr import EmrCreateJobFlowOperator
 from botocore.exceptions import ReadTimeoutError
 
 from airflow_vanir import Job
+from airflow_vanir.core.decision import Origin
 from tests.airflow.emr_dags import BASELINE, history, stock
 from tests.fake_aws import request, spark_step
 
@@ -56,11 +57,54 @@ def lose_first_answer(monkeypatch):
 def test_a_lost_cluster_that_had_no_step_is_terminated_and_others_are_left(
     airflow, account, lose_first_answer
 ):
-    others = [account.launch(request())]
+    others = [account.launch(request(Name="weekly"))]
     lose_first_answer(lambda: others.append(account.launch(request(Tags=TAGS))))
     assert airflow.run(stock(create={"retries": 1})).state == "success"
     assert (len(account.clusters), account.live) == (4, [cluster.id for cluster in others])
     assert "launch_failed" not in [outcome for outcome, _ in history(airflow)]
+
+
+def test_a_job_that_has_its_request_to_itself_still_ends_one_after_many_nights(
+    airflow, account, lose_first_answer
+):
+    dag = stock(request(Name="etl {{ ds }}"), create={"retries": 1})
+    assert [airflow.run(dag).state for _ in range(2)] == ["success"] * 2
+    lose_first_answer()
+    assert (airflow.run(dag).state, len(account.clusters), account.live) == ("success", 4, [])
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_the_cluster_of_another_dag_with_the_same_request_is_left_alone(
+    airflow, account, monkeypatch, idle_timeouts, retries
+):
+    account.launch(request(Name="etl 2026-01-01")).terminate()  # that DAG's, last night
+    launch, theirs = EmrCreateJobFlowOperator.execute, []
+
+    def execute(self, context):
+        if theirs:
+            return launch(self, context)
+        theirs.append(account.launch(request(Name="etl 2026-01-02")).id)
+        raise ReadTimeoutError(endpoint_url="emr")
+
+    monkeypatch.setattr(EmrCreateJobFlowOperator, "execute", execute)
+    airflow.run(stock(request(Name="etl {{ ds }}"), create={"retries": retries}))
+    assert (account.live, idle_timeouts) == (theirs, {})
+    assert len(history(airflow)) == 1 + retries
+
+
+def test_a_retry_that_fails_while_it_waits_is_not_also_taken_for_the_first_try(
+    airflow, account, monkeypatch, idle_timeouts
+):
+    launch = EmrCreateJobFlowOperator.execute
+
+    def execute(self, context):
+        launch(self, context)
+        raise ReadTimeoutError(endpoint_url="emr")
+
+    monkeypatch.setattr(EmrCreateJobFlowOperator, "execute", execute)
+    account.fail("elasticmapreduce:RunJobFlow", "ValidationException", times=1)
+    airflow.run(stock(request(Steps=[spark_step()]), create={"retries": 1}))
+    assert [outcome for outcome, _ in history(airflow)] == ["launch_failed", "interrupted"]
 
 
 def test_one_that_ran_the_requests_steps_ends_when_idle(airflow, account, lose_first_answer, idle_timeouts):
@@ -79,10 +123,18 @@ def test_so_does_one_whose_task_never_succeeded(airflow, account, lose_first_ans
     assert idle_timeouts == {lost[0]: 3600}
 
 
+@pytest.mark.parametrize("other_dag", [False, True])
 def test_none_is_touched_while_an_overlapping_run_may_own_it(
-    airflow, account, lose_first_answer, idle_timeouts
+    airflow, account, lose_first_answer, idle_timeouts, other_dag
 ):
-    lost = lose_first_answer(lambda: airflow.advisor.ask(Job("stock.size", BASELINE), "backfill"))
+    def overlap():
+        (tonight,) = airflow.advisor.history("stock.size").decisions.values()
+        run_id, origin = (
+            (tonight.run_id, Origin("other", "size", -1)) if other_dag else ("backfill", tonight.origin)
+        )
+        airflow.advisor.ask(Job("stock.size", BASELINE), run_id, origin=origin)
+
+    lost = lose_first_answer(overlap)
     assert airflow.run(stock(create={"retries": 1})).state == "success"
     assert (account.live, idle_timeouts) == (lost, {})
 

@@ -5,8 +5,10 @@ RunJobFlow takes no token and we add no tag, so such a cluster can be known only
 
 import hashlib
 import logging
+import re
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from airflow_vanir.core.cluster import Cluster
@@ -22,16 +24,17 @@ IDLE_SECONDS = 3600
 class Likeness(NamedTuple):
     """Digests, so that they can go by XCom."""
 
-    name: str
-    rest: str  # of what tells a cluster from another team's of the same name
+    name: str  # with its digits left out, as a date would be
+    kin: str  # likewise, with what tells a cluster from another team's of the same name
+    exact: str
 
     @classmethod
     def of(cls, cluster: Json) -> "Likeness":
         """``cluster`` is a request, or what DescribeCluster says: tags in any order, and logs on s3n://."""
         tags = sorted((tag.get("Key", ""), tag.get("Value", "")) for tag in cluster.get("Tags", ()))
         logs = (cluster.get("LogUri") or "").partition("://")[2].rstrip("/")
-        rest = [cluster.get("ReleaseLabel"), cluster.get("ServiceRole"), logs, tags]
-        return cls(_digest(cluster.get("Name")), _digest(rest))
+        whole = [cluster.get("Name"), cluster.get("ReleaseLabel"), cluster.get("ServiceRole"), logs, tags]
+        return cls(_undated(cluster.get("Name")), _undated(whole), _digest(repr(whole)))
 
 
 def find(
@@ -41,22 +44,32 @@ def find(
     wanted = [sorted((nodes.instance_type, nodes.count) for nodes in size.values()) for size in sizes]
     named = (
         Launched(aws, summary["Id"])
-        for summary in clusters_since(aws, since)
-        if _digest(summary.get("Name")) == likeness.name and (when(summary, "Creation") or until) < until
+        for summary in _namesakes(aws, likeness, since)
+        if (when(summary, "Creation") or until) < until
     )
     return [found for found in named if Likeness.of(found.cluster) == likeness and _size(found) in wanted]
+
+
+def outnumber(aws: Aws, likeness: Likeness, since: datetime, launches: int) -> bool:
+    """Whether more such clusters have begun than a job launched, as when DAGs share a request."""
+    named = [Launched(aws, summary["Id"]) for summary in _namesakes(aws, likeness, since)]
+    kin = (found for found in named if Likeness.of(found.cluster).kin == likeness.kin)
+    return len(named) > launches and any(islice(kin, launches, None))
 
 
 def release(stray: Launched, *, contested: bool, outlasted: bool) -> None:
     """Ends it only if it is idle, in case it is someone else's after all.
 
-    :param contested: an overlapping run of the job may own it.
+    :param contested: another job, or an overlapping run of this one, may own it.
     :param outlasted: the whole job has since run on the cluster that replaced it.
     """
     if state(stray.cluster) not in LIVE:
         return
-    log.warning("Cluster %s is still up, and seems to be from an earlier try.", stray.id)
+    log.warning("Cluster %s is still up, and may be from an earlier try.", stray.id)
     if contested or stray.cluster.get("TerminationProtected"):
+        log.warning(
+            "It is protected or may be another run's, so it is left. Terminate it if nothing uses it."
+        )
         return
     with optional(f"ending cluster {stray.id}"):
         if outlasted and state(stray.cluster) == "WAITING" and not stray.steps:
@@ -81,5 +94,13 @@ def _size(launched: Launched) -> list[tuple[str, int]]:
     return sorted((g.lead.name, g.count) for g in launched.groups.values() if g.role != "MASTER" and g.count)
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+def _namesakes(aws: Aws, likeness: Likeness, since: datetime) -> list[Json]:
+    return [found for found in clusters_since(aws, since) if _undated(found.get("Name")) == likeness.name]
+
+
+def _undated(value: object) -> str:
+    return _digest(re.sub(r"\d+", "", repr(value)))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
