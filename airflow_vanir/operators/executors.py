@@ -8,9 +8,10 @@ from airflow_vanir.core.job import Job
 from airflow_vanir.core.space import Tier
 from airflow_vanir.operators import tasks
 
-# Each beats our count: spark-submit's options come before any --conf.
-_COUNT_ARGUMENTS = ("num_executors", "total_executor_cores")
-_COUNT_PROPERTIES = ("spark.executor.instances", "spark.cores.max")
+# Each changes how many cores run: spark-submit's options come before any --conf.
+_COUNT_ARGUMENTS = ("num_executors", "total_executor_cores", "executor_cores")
+_COUNT_PROPERTIES = ("spark.executor.instances", "spark.cores.max", "spark.executor.cores")
+_DYNAMIC = "spark.dynamicAllocation.enabled"
 
 
 def submitters(task: Any) -> list[Any]:
@@ -32,9 +33,12 @@ def on_own_types(job: Job) -> Job:
 
 
 def own_counts(submitter: Any) -> Iterator[str]:
-    """The task's settings that fix its number of executors, whatever is chosen."""
+    """The task's settings with which other cores would run than those that were chosen."""
     for name in _COUNT_ARGUMENTS:
         if tasks.argument(submitter, name) or tasks.argument(submitter, f"_{name}"):
             yield name
     if isinstance(conf := tasks.argument(submitter, "conf"), Mapping):
-        yield from (name for name in _COUNT_PROPERTIES if f"{conf.get(name)}".isdecimal())
+        # Ours print as templates that pull an XCom.
+        yield from (name for name in _COUNT_PROPERTIES if name in conf and "xcom_pull" not in f"{conf[name]}")
+        if f"{conf.get(_DYNAMIC)}".lower() == "true":
+            yield _DYNAMIC

@@ -9,6 +9,7 @@ from airflow_vanir.operators import VanirOptimizeOperator, VanirReportOperator
 from tests.airflow.dags import BASELINE
 
 OWN = {"spark.etl.day": "{{ ds }}", "spark.executor.memory": "2g"}
+DYNAMIC = "spark.dynamicAllocation.enabled"
 
 
 @pytest.fixture
@@ -63,20 +64,24 @@ def test_a_wrong_key_is_an_error_at_parse_time(use, message):
     ],
 )
 def test_types_change_only_if_a_task_takes_the_cluster_or_the_user_names_them(
-    airflow, submitted, launch, tiers, types
+    airflow, submitted, task_log, launch, tiers, types
 ):
     def submit(size):
-        return {"conf": size.spark_conf, "name": f"{size.cluster['spark']['count']}" if launch else "etl"}
+        name = f"{size.cluster['spark']['count']}" if launch else "etl"
+        return {"conf": size.spark_conf | OWN, "name": name}
 
     airflow.run(spark_dag(submit, tiers=tiers))
     assert min(len(airflow.advisor.history("spark.size").bounds.counts["spark"]), 3) == types
+    assert "Only advice" not in task_log()
 
 
 @pytest.mark.parametrize(
     ("submit", "named"),
     [
         (lambda size: {"conf": size.spark_conf, "num_executors": 12}, "num_executors"),
-        (lambda size: {"conf": size.spark_conf | {"spark.cores.max": 96}}, "spark.cores.max"),
+        (lambda size: {"conf": size.spark_conf | {"spark.cores.max": "{{ 2 * 48 }}"}}, "spark.cores.max"),
+        (lambda size: {"conf": size.spark_conf, "executor_cores": 1}, "executor_cores"),
+        (lambda size: {"conf": size.spark_conf | {DYNAMIC: True}}, DYNAMIC),
     ],
 )
 def test_no_saving_is_claimed_where_the_task_fixes_its_own_executors(
