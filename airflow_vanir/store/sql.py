@@ -113,7 +113,8 @@ class SqlStore:
 
 
 def _shown(url: URL) -> str:
-    return url.set(query={}).render_as_string(hide_password=True)
+    database = url.database and url.database.encode(errors="replace").decode()  # a path need not be UTF-8
+    return url.set(database=database, query={}).render_as_string(hide_password=True)
 
 
 def _document(db: Connection, key: str) -> str | None:

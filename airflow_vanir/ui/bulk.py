@@ -4,10 +4,11 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 
+from airflow_vanir.core.errors import VanirError
 from airflow_vanir.ui import terminal
 from airflow_vanir.ui.stores import Stores
 from airflow_vanir.ui.views import JobView, Reader
@@ -39,7 +40,12 @@ class BulkReader(Reader):
                 )
                 stack.callback(pool.shutdown, cancel_futures=True)
                 texts = pool.map(_text, names)
-            yield from terminal.progress(texts, len(names))
+            try:
+                yield from terminal.progress(texts, len(names))
+            except BrokenExecutor:
+                raise VanirError(
+                    "a reading process was killed, perhaps for memory; name fewer jobs"
+                ) from None
 
 
 def _start(open_stores: Callable[[], Stores], text_of: Callable[[JobView], str]) -> None:

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import multiprocessing
+import os
 import re
 import subprocess
 import sys
@@ -206,6 +208,25 @@ def test_several_processes_write_what_one_does(vanir, store, monkeypatch, tmp_pa
     journals.append("shared", len(journals.read("shared")), ["damaged"])
     assert "damaged record" in vanir("export", "-o", tmp_path / "ledger.csv")
     assert not (tmp_path / "ledger.csv").exists()
+
+
+def die(job):
+    assert multiprocessing.parent_process()
+    os._exit(137)
+
+
+def test_a_reading_process_that_dies_is_an_error_and_leaves_no_file(vanir, tmp_path, monkeypatch):
+    monkeypatch.setattr("airflow_vanir.ui.bulk.MANY_RUNS", 0)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("airflow_vanir.ui.export._csv_lines", die)
+    assert "was killed" in vanir("export", "-o", tmp_path / "ledger.csv")
+    assert not (tmp_path / "ledger.csv").exists()
+
+
+def test_a_store_whose_path_is_not_utf8_is_read(vanir, tmp_path):
+    url = f"sqlite:///{tmp_path}/caf\udce9.db"
+    Advisor(url).ask(Job("latin"), "first")
+    assert "latin" in vanir("jobs", "--store", url)
 
 
 def test_report_writes_the_jobs_that_are_named(vanir, tmp_path):
