@@ -24,8 +24,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def public_data():
-    """Public measurements that are kept beside the checkout, not in it."""
-    folder = Path(os.environ.get("VANIR_PUBLIC_DATA", Path(__file__).parents[2] / "shared/data"))
-    if not folder.is_dir():
+    """Public measurements that are not kept in the checkout."""
+    if not (folder := os.environ.get("VANIR_PUBLIC_DATA")):
         pytest.skip("the public measurements are absent; set VANIR_PUBLIC_DATA")
-    return folder
+    return Path(folder)
