@@ -43,6 +43,6 @@ def posterior(
 
 
 def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """``count`` rows in proportion to their weights, evenly spread, in random order."""
+    """``count`` places in proportion to their weights, evenly spread, in random order."""
     cumulative = np.cumsum(weights)
     return rng.permutation(np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1]))

@@ -11,9 +11,9 @@ from airflow_vanir.strategies.auto.points import Points
 from airflow_vanir.strategies.auto.quirks import Quirks, Traits
 from airflow_vanir.strategies.auto.samples import Samples
 
-CURVES = 1024
-DRAWS = 384
-STEPS = 3
+CURVES = 768
+DRAWS = 320
+STEPS = 2
 MOST_TOGETHER = 32
 
 

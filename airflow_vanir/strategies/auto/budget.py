@@ -17,8 +17,9 @@ from airflow_vanir.strategies.base import Context
 
 # Prices are in nights on the best known cluster, at the default budget with the spending on course.
 DEADLINE_PRICE = 0.4
-CAP_PRICE = 1.6  # the fastest clusters within a cap lie nearer to it
-IMPLIED_PRICE = 2.0  # a night's result doesn't show this kind of miss, so it goes on for longer
+CAP_PRICE = 2.2  # the fastest clusters within a cap lie nearer to it
+IMPLIED_PRICE = 2.1  # a night's result doesn't show this kind of miss, so it goes on for longer
+BLIND = 1.4  # with no CPU figures it takes more trials to learn as much, so a miss is this much dearer
 OVERSHOOT = 0.4  # of a miss's price, for each unit of log time past the limit
 FAILURE_PRICE = 9.0
 LOST_NIGHT = 8.0  # how much worse a failure is when no retry will save the night
@@ -78,6 +79,7 @@ class Budget:
         # Until a run succeeded, the baseline would have failed as well.
         self._ours = [r for r in dropwhile(lambda r: not r.succeeded, recent) if r.cluster_key != baseline]
         self._failures = sum(not run.succeeded for run in self._ours)
+        self._blind = np.isnan(samples.cpu).all()
         self._leap = samples.points.data.max() < -math.log(LEAP_IN_INPUT)
 
     def prices(self, known: Outlook, clusters: Sequence[ClusterKey]) -> Prices:
@@ -87,6 +89,7 @@ class Budget:
         feedback = math.exp(np.clip(overdrawn / max(self._share * BUDGET_RUNS, 0.5), -2, 5))
         feedback *= FIRST_LARGER_RUN if self._leap else 1
         usual = IMPLIED_PRICE if self._implied else DEADLINE_PRICE if job.objective == "cost" else CAP_PRICE
+        usual *= BLIND if self._blind else 1
         miss, tighter = night * usual * feedback, USUAL_BUDGET / self._share
         most_risk = max(ALL_BUT_CERTAIN, MOST_RISK * job.miss_budget)
         return Prices(

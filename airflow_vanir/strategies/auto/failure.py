@@ -40,7 +40,7 @@ class Failures:
         self._failed = describe_clusters([run.cluster for run, _ in failed]) if failed else self._worked[:0]
         self._failed_data = np.array([data for _, data in failed])
         self._out_of_memory = np.array([run.outcome is Outcome.OUT_OF_MEMORY for run, _ in failed], bool)
-        self._accident = ACCIDENT * (1 + FRAGILE * min(np.count_nonzero(~self._out_of_memory), 3))
+        self._accident = ACCIDENT * (1 + FRAGILE * min(int((~self._out_of_memory).sum()), 3))
         self._failed_room = _room(self._failed, self._failed_data)
         for outgrown in self._failed_room[self._out_of_memory & (self._failed_room >= self._least).all(1)]:
             self._least[:tiers] = np.maximum(self._least[:tiers], outgrown[:tiers] + np.log(HEADROOM))

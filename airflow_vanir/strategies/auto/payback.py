@@ -24,11 +24,11 @@ PATIENCE = 6  # the bar doubles after this many changes of cluster, and climbs o
 LESSON_NOISE = 0.6
 CURIOSITY = (0.12, 0.25)
 REGRET_POWER = 0.6  # waste is a share of the best, so a draw with a far better cluster in it counts for more
-BROOD = 200  # the clusters looked at in one round of the search
+BROOD = 150  # the clusters looked at in one round of the search
 LEAPS = (0.5, 0.2, 0.1)  # the chance in each round that a tier changes type
 LEADERS = 14
 RESIZES = (-0.7, -0.4, -0.2, 0.3, 0.7)  # in log size
-ROUGH_DRAWS = 64
+ROUGH_DRAWS = 48
 
 
 @dataclass(frozen=True)
