@@ -111,7 +111,7 @@ class VanirOptimizeOperator(SizingOperator):
         if not tasks.ended(context, reporter, decision):
             return None
         run = StockRun(context, decision, self, emr.aws_access(self, context).open(), self.advisor)
-        run.release_strays()
+        run.warn_of_strays()
         if not (cluster_id := run.cluster_id()):
             return run.unlaunched()
         if run.pending_adders() or not (launched := Launched(run.aws, cluster_id)).settled:

@@ -144,7 +144,7 @@ class VanirReportOperator(VanirOperator):
         with suppress(VanirError):  # recording will say why
             advisor = self.advisor
         run = StockRun(context, decision, asker, access.open(), advisor)
-        run.release_strays()
+        run.warn_of_strays()
         cluster_id = run.cluster_id() if self.cluster_id in (None, "", "None") else self.cluster_id
         if not cluster_id:
             return decision, run.unlaunched() or Report(

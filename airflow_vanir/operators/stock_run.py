@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from airflow_vanir.advisor import Advisor, evidence
+from airflow_vanir.advisor import Advisor
 from airflow_vanir.core.cluster import Nodes
 from airflow_vanir.core.decision import Decision, Phase
 from airflow_vanir.core.run import Outcome, Report
 from airflow_vanir.operators import job_flow, tasks
 from airflow_vanir.platforms.emr import strays
 from airflow_vanir.platforms.emr.aws import Aws, optional
-from airflow_vanir.platforms.emr.bounded import from_aws, promptly
+from airflow_vanir.platforms.emr.bounded import promptly
 from airflow_vanir.platforms.emr.launched import Launched, when
 from airflow_vanir.platforms.emr.measure import measure
 from airflow_vanir.platforms.emr.notes import recall, remember
@@ -28,7 +28,6 @@ _ORDERED = (Phase.PINNED, Phase.PAUSED, Phase.ADVISED, Phase.FALLBACK)
 _SUBMITTERS = tuple(f"airflow.providers.{p}." for p in ("apache.livy", "apache.spark", "apache.hive", "ssh"))
 USUAL_ENDING = timedelta(minutes=15)  # from the last step's end, until the cluster is gone
 LAUNCH_WINDOW = timedelta(hours=6)  # from the decision, for a create task that never succeeded
-LOOK_BACK = timedelta(days=8)  # for others who launch the same request, weekly ones too
 
 
 def tries(decision: Decision) -> list[dict[str, Nodes]]:
@@ -74,13 +73,11 @@ class StockRun:
         """The tasks that may yet add steps. Until they have, the cluster has run only a part of the job."""
         return sorted(adder.task_id for adder in self._adders if self._states(adder) - tasks.ENDED)
 
-    def release_strays(self) -> None:
-        """Ends the clusters that the create task launched and lost, which no task would terminate."""
+    def warn_of_strays(self) -> None:
+        """Names the clusters that the create task may have launched and lost, which no task would end."""
         with optional("looking for the clusters of earlier tries"):
-            last = self._returned
             for stray in self._strays:
-                outlasted = bool(last and last.steps and last.settled and not self.pending_adders())
-                strays.release(stray, contested=self._contested, outlasted=outlasted)
+                strays.warn(stray)
 
     def reports(self, launched: Launched, read_logs: bool = True) -> Iterator[tuple[Decision, Report]]:
         """If the create task ran again, its first try is the decision's run, and its last is another."""
@@ -162,14 +159,17 @@ class StockRun:
         return Tariff(offers, emr.sizing.discount, emr.sizing.prices)
 
     def _first_try(self, last: Launched) -> Report:
-        """Airflow has forgotten its cluster, if it had one."""
+        """Airflow has forgotten its cluster, if it had one.
+
+        One that looks like it may be another run's, so it can count against a size but never for it.
+        """
         with optional("the first try's cluster"):
             if earlier := [stray for stray in self._strays if stray.id != last.id]:
                 first, decision = earlier[0], self.decision
-                if not self._contested and first.settled:
+                if first.settled:
                     expected = [*tries(decision), decision.baseline]
                     report = measure(first, expected, self._tariff, decision.limits.seconds).report
-                    if report.cluster == decision.cluster:
+                    if report.cluster == decision.cluster and report.outcome is not Outcome.SUCCEEDED:
                         return report
                 return Report(outcome=Outcome.INTERRUPTED, detail="The first try's cluster was left behind.")
         return Report(outcome=Outcome.LAUNCH_FAILED, detail="The first try at creating the cluster failed.")
@@ -196,55 +196,12 @@ class StockRun:
             likeness, until = strays.Likeness(*pushed["likeness"]), since + LAUNCH_WINDOW
         else:
             return []
-        found = strays.find(self.aws, likeness, tries(self.decision), since, until)
-        return [launched for launched in found if launched.id not in (self._claimed or ())]
+        return strays.find(self.aws, likeness, tries(self.decision), since, until)
 
     @cached_property
     def _retries(self) -> int:
         rerun = self._from_create(job_flow.RERUN)
         return int(rerun["retries"]) if rerun else 0
-
-    @cached_property
-    def _contested(self) -> bool:
-        """Whether the strays may be another run's, or another job's that launches the same request."""
-        if self._history is None or self._claimed is None:
-            return True
-        refused = {key for key, run in self._history.runs.items() if run.outcome is Outcome.LAUNCH_FAILED}
-        others = [
-            d for key, d in self._history.decisions.items() if key not in refused and not self._is_mine(d)
-        ]
-        # From a decision, if there is one so early, so that no run is parted from its cluster.
-        edge = self.decision.decided_at - LOOK_BACK
-        since = max((other.decided_at for other in others if other.decided_at <= edge), default=edge)
-        launches = sum(other.decided_at >= since for other in others) + 1 + self._retries
-        with optional("the account's recent clusters"):
-            likeness = strays.Likeness.of(self._strays[0].cluster)
-            return from_aws(partial(strays.outnumber, self.aws, likeness, since, launches))
-        return True
-
-    @cached_property
-    def _claimed(self) -> set[str | None] | None:
-        """The clusters of the job's runs that overlapped this one. None if any of them can't say."""
-        if (history := self._history) is None:
-            return None
-        mine = self.decision
-        unfinished = [d for d in evidence.unreported(history) if not evidence.expired(d, mine.decided_at)]
-        since = [run.decision for run in history.runs.values() if run.reported_at > mine.decided_at]
-        claimed = {
-            replace(self, decision=other).cluster_id() if self._by_my_tasks(other) else None
-            for other in (*unfinished, *since)
-            if not self._is_mine(other)
-        }
-        return None if None in claimed else claimed
-
-    def _is_mine(self, other: Decision) -> bool:
-        theirs, mine = ((d.run_id, tasks.map_index_of(d)) for d in (other, self.decision))
-        return theirs == mine and self._by_my_tasks(other)
-
-    def _by_my_tasks(self, other: Decision) -> bool:
-        """Other DAGs may share the job's name, and their scheduled runs have the same ids."""
-        mine = [(task.dag_id, task.task_id) for task in (self.asker, self.create) if task]
-        return other.origin is not None and (other.origin.dag_id, other.origin.task_id) in mine
 
     @cached_property
     def _history(self) -> History | None:

@@ -4,8 +4,7 @@ import pytest
 from airflow.providers.amazon.aws.operators.emr import EmrCreateJobFlowOperator
 from botocore.exceptions import ReadTimeoutError
 
-from airflow_vanir import Job
-from airflow_vanir.core.decision import Origin
+from airflow_vanir.platforms.emr import strays
 from tests.airflow.emr_dags import BASELINE, history, stock
 from tests.fake_aws import request, spark_step
 
@@ -21,17 +20,17 @@ def instant(account, monkeypatch):
 
 
 @pytest.fixture
-def idle_timeouts(account):
-    """By cluster id. moto has no auto-termination."""
-    policies = {}
+def warned(monkeypatch):
+    """The command that each warning of a lost cluster ends in."""
+    commands = []
+    monkeypatch.setattr(
+        strays.log, "warning", lambda text, *values: commands.append((text % values).rpartition(": ")[2])
+    )
+    return commands
 
-    def put(given):
-        policies[given["ClusterId"]] = given["AutoTerminationPolicy"]["IdleTimeout"]
-        return {}
 
-    account.answer("elasticmapreduce:GetAutoTerminationPolicy", lambda _: {})
-    account.answer("elasticmapreduce:PutAutoTerminationPolicy", put)
-    return policies
+def ending(cluster_id):
+    return f"aws emr terminate-clusters --region us-east-1 --cluster-ids {cluster_id}"
 
 
 @pytest.fixture
@@ -54,47 +53,33 @@ def lose_first_answer(monkeypatch):
     return arrange
 
 
-def test_a_lost_cluster_that_had_no_step_is_terminated_and_others_are_left(
-    airflow, account, lose_first_answer
-):
-    others = [account.launch(request(Name="weekly"))]
-    lose_first_answer(lambda: others.append(account.launch(request(Tags=TAGS))))
+def test_a_lost_cluster_is_named_and_left_running(airflow, account, lose_first_answer, warned):
+    others = [account.launch(request(Name="weekly")).id]
+    lost = lose_first_answer(lambda: others.append(account.launch(request(Tags=TAGS)).id))
     assert airflow.run(stock(create={"retries": 1})).state == "success"
-    assert (len(account.clusters), account.live) == (4, [cluster.id for cluster in others])
+    assert (set(account.live), warned) == ({*others, *lost}, [ending(*lost)])
     assert "launch_failed" not in [outcome for outcome, _ in history(airflow)]
 
 
-def test_a_job_that_has_its_request_to_itself_still_ends_one_after_many_nights(
-    airflow, account, lose_first_answer
+@pytest.mark.parametrize("steps", [[], [spark_step()]])
+def test_another_dags_first_cluster_is_neither_ended_nor_taken_for_a_success(
+    airflow, account, monkeypatch, steps
 ):
-    dag = stock(request(Name="etl {{ ds }}"), create={"retries": 1})
-    assert [airflow.run(dag).state for _ in range(2)] == ["success"] * 2
-    lose_first_answer()
-    assert (airflow.run(dag).state, len(account.clusters), account.live) == ("success", 4, [])
-
-
-@pytest.mark.parametrize("retries", [0, 1])
-def test_the_cluster_of_another_dag_with_the_same_request_is_left_alone(
-    airflow, account, monkeypatch, idle_timeouts, retries
-):
-    account.launch(request(Name="etl 2026-01-01")).terminate()  # that DAG's, last night
     launch, theirs = EmrCreateJobFlowOperator.execute, []
 
     def execute(self, context):
         if theirs:
             return launch(self, context)
-        theirs.append(account.launch(request(Name="etl 2026-01-02")).id)
+        theirs.append(account.launch(request(Steps=steps)).id)
         raise ReadTimeoutError(endpoint_url="emr")
 
     monkeypatch.setattr(EmrCreateJobFlowOperator, "execute", execute)
-    airflow.run(stock(request(Name="etl {{ ds }}"), create={"retries": retries}))
-    assert (account.live, idle_timeouts) == (theirs, {})
-    assert len(history(airflow)) == 1 + retries
+    airflow.run(stock(request(Steps=steps), create={"retries": 1}))
+    assert account.live == theirs
+    assert [outcome for outcome, _ in history(airflow)] == ["interrupted", "succeeded"]
 
 
-def test_a_retry_that_fails_while_it_waits_is_not_also_taken_for_the_first_try(
-    airflow, account, monkeypatch, idle_timeouts
-):
+def test_a_retry_that_fails_while_it_waits_is_not_also_taken_for_the_first_try(airflow, account, monkeypatch):
     launch = EmrCreateJobFlowOperator.execute
 
     def execute(self, context):
@@ -107,36 +92,15 @@ def test_a_retry_that_fails_while_it_waits_is_not_also_taken_for_the_first_try(
     assert [outcome for outcome, _ in history(airflow)] == ["launch_failed", "interrupted"]
 
 
-def test_one_that_ran_the_requests_steps_ends_when_idle(airflow, account, lose_first_answer, idle_timeouts):
-    lost = lose_first_answer()
-    assert airflow.run(stock(request(Steps=[spark_step()]), create={"retries": 1})).state == "success"
-    assert (account.live, idle_timeouts) == (lost, {lost[0]: 3600})
-
-
 @pytest.mark.parametrize("setup", [False, True])
-def test_so_does_one_whose_task_never_succeeded(airflow, account, lose_first_answer, idle_timeouts, setup):
+def test_one_whose_task_never_succeeded_is_named_too(airflow, account, lose_first_answer, warned, setup):
     lost = lose_first_answer(lambda: account.launch(request(Name="etl 2026-01-02")))
     dag = stock(request(Name="etl {{ ds }}", Tags=TAGS, LogUri="s3://logs/emr"), setup=setup)
     assert airflow.run(dag).state == "failed"
     if setup:  # which keeps the report from running
         airflow.run(dag)
-    assert idle_timeouts == {lost[0]: 3600}
-
-
-@pytest.mark.parametrize("other_dag", [False, True])
-def test_none_is_touched_while_an_overlapping_run_may_own_it(
-    airflow, account, lose_first_answer, idle_timeouts, other_dag
-):
-    def overlap():
-        (tonight,) = airflow.advisor.history("stock.size").decisions.values()
-        run_id, origin = (
-            (tonight.run_id, Origin("other", "size", -1)) if other_dag else ("backfill", tonight.origin)
-        )
-        airflow.advisor.ask(Job("stock.size", BASELINE), run_id, origin=origin)
-
-    lost = lose_first_answer(overlap)
-    assert airflow.run(stock(create={"retries": 1})).state == "success"
-    assert (account.live, idle_timeouts) == (lost, {})
+    assert warned == [ending(*lost)]
+    assert lost[0] in account.live
 
 
 def test_clearing_after_a_retry_records_each_run_once_and_no_false_launch(airflow, account):
