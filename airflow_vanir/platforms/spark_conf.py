@@ -11,7 +11,8 @@ MIN_HEAP_MIB = 480  # Spark refuses to start with under 450
 def spark_conf(nodes: Nodes) -> dict[str, str]:
     """One executor on each node, with the memory that is free there, and two tasks for each core.
 
-    The driver gets as much as an executor. A lone node may have to hold both, so there each gets half.
+    The driver's memory is left alone, as it may run anywhere. A lone node's executor gets half, since a job
+    would wait for ever if it didn't fit beside the driver or YARN's application master.
     """
     container = int(nodes.machine.memory_gib * 1024 * USABLE) // (2 if nodes.count == 1 else 1)
     heap = max(MIN_HEAP_MIB, min(int(container / (1 + OVERHEAD)), container - MIN_OVERHEAD_MIB))
@@ -22,6 +23,5 @@ def spark_conf(nodes: Nodes) -> dict[str, str]:
         "spark.executor.cores": str(nodes.machine.vcpus),
         "spark.executor.memory": f"{heap}m",
         "spark.executor.memoryOverhead": f"{max(MIN_OVERHEAD_MIB, container - heap)}m",
-        "spark.driver.memory": f"{heap}m",
         "spark.default.parallelism": str(2 * nodes.vcpus),
     }

@@ -14,7 +14,6 @@ def test_two_tasks_a_core_and_an_executor_a_node():
         "spark.executor.cores": "4",
         "spark.executor.memory": "11170m",
         "spark.executor.memoryOverhead": "1118m",
-        "spark.driver.memory": "11170m",
         "spark.default.parallelism": "96",
     }
 
@@ -26,3 +25,7 @@ def test_the_executor_fits_its_node_with_its_overhead(nodes):
     assert heap >= 450
     assert overhead >= max(384, heap // 10)
     assert heap + overhead <= 0.75 * 1024 * nodes.machine.memory_gib
+
+
+def test_a_lone_node_keeps_room_for_a_driver():
+    assert spark_conf(Nodes("m5.xlarge", 1))["spark.executor.memory"] == "5585m"

@@ -72,6 +72,7 @@ class Spark(Service):
             **shared,
             **sizes,
             "spark.sql.shuffle.partitions": sizes["spark.default.parallelism"],
+            "spark.driver.memory": sizes["spark.executor.memory"],  # as in §7.1 of the Vanir paper
             "spark.driver.host": head.address,
             "spark.ui.enabled": False,
         }
