@@ -29,13 +29,14 @@ CLIFF_BELOW = (
     0.5,
     1.2,
 )  # the log ratio below the reference's memory that is within reach: if full, or unknown
+CLIFF_NEAR_USE = (-0.5, 0.5)  # with memory to spare, the log ratio to what was used
 CLIFF_DEPTH = (1.1, 7.0)  # the work that it adds, as a multiple of the rest
 CLIFF_WIDTH = (0.04, 1.0)
 # Of a node's memory, the share that a full heap takes. It differs with the node's size and the settings.
 FULL_MEMORY = (0.55, 0.72)
-PRESSURE_SHARE = 0.25  # of jobs slow down with less memory for each core
+PRESSURE_SHARE = 0.21  # of jobs slow down with less memory for each core
 MAX_PRESSURE = 0.6
-STRAIN_SHOWS = 0.8
+STRAIN_SHOWS = {0.2: 0.3, 0.8: 0.9}  # by CPU use, how often strain shows in it. An idle job waits on disks
 # Quantiles of the CPU use that a working core shows. It is low where the work waits on disks or the network.
 BUSY_CORE = {0.0: 0.03, 0.07: 0.38, 0.25: 0.62, 0.6: 0.82, 1.0: 0.95}
 ANY_JOB = {0.0: 0.02, 0.2: 0.24, 0.65: 0.72, 1.0: 0.95}  # and of a job's CPU use, where it is not known
@@ -43,7 +44,7 @@ MAX_BEND = 1.7
 LEAST_SERIAL = (0.02, 0.2)  # what even a fully busy job spends outside its parallel work
 OVERHEAD_SKEW = 3.0  # the higher, the fewer jobs slow down as their cluster grows
 RISE = (0.4, 1.0)
-MAX_NODE_GAIN = 0.35
+MAX_NODE_GAIN = 0.4
 
 
 class Sizes(NamedTuple):
@@ -119,7 +120,7 @@ class Curves(NamedTuple):
             overhead=overhead / total,
             rise=_uniform(rise, *RISE),
             pressure=MAX_PRESSURE * np.sqrt(np.maximum(1 - pressure / PRESSURE_SHARE, 0)),
-            strain_shows=(shows < STRAIN_SHOWS).astype(np.float32),
+            strain_shows=(shows < _look_up(cpu.sum(0), STRAIN_SHOWS)).astype(np.float32),
             cliff_at=_cliff_at(clues, _uniform(full, *FULL_MEMORY), at),
             cliff_depth=(has_cliff < cliff_chance) * _log_uniform(depth, *CLIFF_DEPTH),
             cliff_width=_log_uniform(width, *CLIFF_WIDTH),
@@ -175,5 +176,5 @@ def _cliff_at(clues: Clues, full: Array, draws: Array) -> Array:
         return _uniform(draws, 0.0, clues.most_memory)
     used = clues.memory.astype(np.float32)[:, None, None]
     lowest = -np.where(np.isnan(used), *CLIFF_BELOW[::-1]).astype(np.float32)
-    near_use = np.log(np.maximum(used, 0.02) / FULL_MEMORY[1]) + draws - 0.5
+    near_use = np.log(np.maximum(used, 0.02) / FULL_MEMORY[1]) + _uniform(draws, *CLIFF_NEAR_USE)
     return np.where(used < full, near_use, _uniform(draws, lowest, clues.most_memory))

@@ -11,7 +11,8 @@ from airflow_vanir.strategies.auto.points import Points
 from airflow_vanir.strategies.auto.quirks import Quirks, Traits
 from airflow_vanir.strategies.auto.samples import Samples
 
-CURVES = 768
+CURVES = (768, 2560)  # in the prior: as many as WORK allows, since few samples leave more to the curves
+WORK = 40_000  # in curves × pools × samples
 DRAWS = 320
 STEPS = 2
 MOST_TOGETHER = 32
@@ -30,7 +31,9 @@ class Belief:
         def log_likelihood(draws: Array) -> Array:
             return evidence.log_likelihood(Curves.from_uniform(draws, frame.clues))
 
-        prior = rng.random((Curves.dimensions(len(frame.clues.cpu)), CURVES), np.float32)
+        pools = len(frame.clues.cpu)
+        count = np.clip(WORK // (pools * len(samples.points)), *CURVES)
+        prior = rng.random((Curves.dimensions(pools), count), np.float32)
         self._curves = Curves.from_uniform(posterior(log_likelihood, prior, DRAWS, STEPS, rng), frame.clues)
         residuals = evidence.residuals(self._curves)
         self._scatter = evidence.scatter(residuals)

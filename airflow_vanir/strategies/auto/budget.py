@@ -16,22 +16,22 @@ from airflow_vanir.strategies.auto.stakes import Outlook
 from airflow_vanir.strategies.base import Context
 
 # Prices are in nights on the best known cluster, at the default budget with the spending on course.
-DEADLINE_PRICE = 0.4
-CAP_PRICE = 2.2  # the fastest clusters within a cap lie nearer to it
-IMPLIED_PRICE = 2.1  # a night's result doesn't show this kind of miss, so it goes on for longer
+DEADLINE_PRICE = 0.3
+CAP_PRICE = 2.1  # the fastest clusters within a cap lie nearer to it
+IMPLIED_PRICE = 1.9  # a night's result doesn't show this kind of miss, so it goes on for longer
 BLIND = 1.4  # with no CPU figures it takes more trials to learn as much, so a miss is this much dearer
-OVERSHOOT = 0.4  # of a miss's price, for each unit of log time past the limit
+OVERSHOOT = 0.6  # of a miss's price, for each unit of log time past the limit
 FAILURE_PRICE = 9.0
-LOST_NIGHT = 8.0  # how much worse a failure is when no retry will save the night
+LOST_NIGHT = 7.0  # how much worse a failure is when no retry will save the night
 LEAP_IN_INPUT = 1.25  # over any input seen. Such a run teaches enough without gambling,
 FIRST_LARGER_RUN = 20  # so a miss is this many times dearer
 USUAL_BUDGET, LEAST_BUDGET = 0.05, 0.003
 USUAL_FAILURE = 0.01
 FAILURE_FEEDBACK = 3.4
-BUDGET_POWER = 1.3
+BUDGET_POWER = 1.3  # caution grows faster than the budget shrinks, as small risks are judged less well
 BUDGET_RUNS = 60  # the budget may be overdrawn by about this many runs' worth
 WINDOW = 100  # misses older than this many runs are forgotten
-MOST_RISK = 18  # on one night, in budgets
+MOST_RISK = 0.9  # on one night, at the default budget
 ALL_BUT_CERTAIN = 0.02
 
 
@@ -91,7 +91,7 @@ class Budget:
         usual = IMPLIED_PRICE if self._implied else DEADLINE_PRICE if job.objective == "cost" else CAP_PRICE
         usual *= BLIND if self._blind else 1
         miss, tighter = night * usual * feedback, USUAL_BUDGET / self._share
-        most_risk = max(ALL_BUT_CERTAIN, MOST_RISK * job.miss_budget)
+        most_risk = max(ALL_BUT_CERTAIN, MOST_RISK * math.pow(job.miss_budget / USUAL_BUDGET, BUDGET_POWER))
         return Prices(
             miss=miss * min(tighter, 1),
             # A tight budget must not frighten a job off its own baseline, so it prices only the added misses.

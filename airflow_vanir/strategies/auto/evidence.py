@@ -14,7 +14,7 @@ from airflow_vanir.strategies.auto.samples import Samples
 
 WATCHED_TIERS = 3  # the busiest few, whose CPU use is taken as a measurement
 WATCHED_SAMPLES = 7
-SCATTER = (0.03, 0.11)  # of single clusters, for a job whose CPUs are always busy and one whose never are
+SCATTER = (0.03, 0.1)  # of single clusters, for a job whose CPUs are always busy and one whose never are
 SCATTER_FACTORS = np.array([0.45, 1.0, 2.0])  # jobs differ, so the runs choose among these multiples
 USUAL_CPU = 0.65
 CPU_NOISE = 0.03

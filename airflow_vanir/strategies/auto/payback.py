@@ -16,13 +16,13 @@ from airflow_vanir.strategies.auto.stakes import Outlook, Stakes
 from airflow_vanir.strategies.auto.transfer import Blend
 from airflow_vanir.strategies.base import Context
 
-RUNS_TO_COME = (28, 200)  # a job is expected to run as often again as it has, within these bounds
+RUNS_TO_COME = (24, 200)  # a job is expected to run as often again as it has, within these bounds
 NEGLIGIBLE = 0.003  # a nightly gain below this share is not worth a trial
-PATIENCE = 6  # the bar doubles after this many changes of cluster, and climbs on, so that a job settles
+PATIENCE = 5  # the bar doubles after this many changes of cluster, and climbs on, so that a job settles
 # One step ahead misses a lesson that takes several runs. So a run is taken to be less noisy than it is,
 # and plain promise gets some credit: on a cluster that has run, and on a new one.
-LESSON_NOISE = 0.6
-CURIOSITY = (0.12, 0.25)
+LESSON_NOISE = 0.75
+CURIOSITY = (0.16, 0.2)
 REGRET_POWER = 0.6  # waste is a share of the best, so a draw with a far better cluster in it counts for more
 BROOD = 150  # the clusters looked at in one round of the search
 LEAPS = (0.5, 0.2, 0.1)  # the chance in each round that a tier changes type
