@@ -8,7 +8,8 @@ OLDEST_TESTS ?= tests/airflow tests/store tests/prediction tests/cli/test_demo.p
 # uv, if it is here, is much quicker. Most modules are never imported, so each is compiled on first use.
 install = $(if $(shell command -v uv),uv pip install --python $1,$1 -m pip install) --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
-PYTEST := -m pytest -n 2 --dist loadfile
+# In the order of collection, the slow Airflow files start early and neither worker idles at the end.
+PYTEST := -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 export OMP_NUM_THREADS := 1
 
 .PHONY: demo test test-oldest lint environments dist constraints
