@@ -18,7 +18,7 @@ from airflow_vanir.strategies.base import Context
 # Prices are in nights on the best known cluster, at the default budget with the spending on course.
 DEADLINE_PRICE = 0.3
 CAP_PRICE = 2.1  # the fastest clusters within a cap lie nearer to it
-IMPLIED_PRICE = 1.9  # a night's result doesn't show this kind of miss, so it goes on for longer
+IMPLIED_PRICE = 2.2  # a night's result doesn't show this kind of miss, so it goes on for longer
 BLIND = 1.4  # with no CPU figures it takes more trials to learn as much, so a miss is this much dearer
 OVERSHOOT = 0.6  # of a miss's price, for each unit of log time past the limit
 FAILURE_PRICE = 9.0
