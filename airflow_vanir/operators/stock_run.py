@@ -196,7 +196,8 @@ class StockRun:
             likeness, until = strays.Likeness(*pushed["likeness"]), since + LAUNCH_WINDOW
         else:
             return []
-        return strays.find(self.aws, likeness, tries(self.decision), since, until)
+        found = strays.find(self.aws, likeness, tries(self.decision), since, until)
+        return [stray for stray in found if not last or stray.id != last.id]  # times may be in whole seconds
 
     @cached_property
     def _retries(self) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import time
 from argparse import Namespace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -87,6 +88,8 @@ class InProcess:
         from airflow.models.taskinstance import clear_task_instances
         from airflow.serialization.serialized_objects import SerializedDAG
         from airflow.utils.session import create_session
+
+        time.sleep(1)  # older releases of moto give a cluster's times in whole seconds
 
         def same_run(*, dag, session, **_):
             run = session.query(DagRun).filter_by(dag_id=night.dag_id, run_id=night.run_id).one()

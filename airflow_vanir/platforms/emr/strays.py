@@ -40,7 +40,7 @@ def find(
     named = (
         Launched(aws, summary["Id"])
         for summary in clusters_since(aws, since)
-        if _digest(summary.get("Name")) == likeness.name and (when(summary, "Creation") or until) < until
+        if _digest(summary.get("Name")) == likeness.name and (when(summary, "Creation") or until) <= until
     )
     return [found for found in named if Likeness.of(found.cluster) == likeness and _size(found) in wanted]
 
