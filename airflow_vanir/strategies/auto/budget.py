@@ -19,6 +19,7 @@ from airflow_vanir.strategies.base import Context
 DEADLINE_PRICE = 0.3
 CAP_PRICE = 2.1  # the fastest clusters within a cap lie nearer to it
 IMPLIED_PRICE = 2.2  # a night's result doesn't show this kind of miss, so it goes on for longer
+UNRETRIED_PRICE = 0.9  # in its place with no retry, where dear failures already make trials few
 BLIND = 1.4  # with no CPU figures it takes more trials to learn as much, so a miss is this much dearer
 OVERSHOOT = 0.6  # of a miss's price, for each unit of log time past the limit
 FAILURE_PRICE = 9.0
@@ -88,9 +89,7 @@ class Budget:
         overdrawn = self._failures + self._broken(known, clusters) - self._share * self._runs
         feedback = math.exp(np.clip(overdrawn / max(self._share * BUDGET_RUNS, 0.5), -2, 5))
         feedback *= FIRST_LARGER_RUN if self._leap else 1
-        usual = IMPLIED_PRICE if self._implied else DEADLINE_PRICE if job.objective == "cost" else CAP_PRICE
-        usual *= BLIND if self._blind else 1
-        miss, tighter = night * usual * feedback, USUAL_BUDGET / self._share
+        miss, tighter = night * self._usual_price() * feedback, USUAL_BUDGET / self._share
         most_risk = max(ALL_BUT_CERTAIN, MOST_RISK * math.pow(job.miss_budget / USUAL_BUDGET, BUDGET_POWER))
         return Prices(
             miss=miss * min(tighter, 1),
@@ -101,6 +100,12 @@ class Budget:
             most_failure=most_risk if self._context.can_retry else 2 * ALL_BUT_CERTAIN,
             surcharge=max(feedback, 1),
         )
+
+    def _usual_price(self) -> float:
+        if self._implied and not self._context.can_retry:
+            return UNRETRIED_PRICE
+        stated = DEADLINE_PRICE if self._context.job.objective == "cost" else CAP_PRICE
+        return (IMPLIED_PRICE if self._implied else stated) * (BLIND if self._blind else 1)
 
     def _broken(self, known: Outlook, clusters: Sequence[ClusterKey]) -> float:
         """The nights that broke a limit through our choice. No one night shows that of the default limit."""

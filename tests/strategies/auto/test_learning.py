@@ -37,6 +37,12 @@ def test_with_no_limit_the_typical_run_stays_within_a_tenth_of_the_baselines():
     assert runs[-1].cost_usd < 0.8 * runs[0].cost_usd
 
 
+def test_it_still_saves_with_no_limit_no_usage_and_no_retry():
+    """As between the stock EMR operators, with default settings."""
+    runs = Nights().play(job(count=36), WASTEFUL, 12, without_usage, can_retry=False)
+    assert runs[-1].cost_usd < 0.85 * runs[0].cost_usd
+
+
 def test_it_finds_the_memory_that_ends_a_spill():
     runs = Nights().play(job(count=10, deadline=timedelta(hours=2)), SPILLS, 20)
     assert runs[-1].cluster["spark"].memory_gib > 300
