@@ -42,14 +42,19 @@ def seconds_at(run: Run, input_bytes: int | None, power: float) -> float:
     return min(MAX_SECONDS, run.startup_seconds + work * math.pow(input_bytes / run.input_bytes, power))
 
 
-def median_seconds(runs: Iterable[Run], input_bytes: int | None, power: float) -> float:
-    """The median of the recent successes among one cluster's runs, at this input size.
+def straggled(seconds: Sequence[float]) -> bool:
+    """Whether the first of a cluster's two runs was a straggler, which the other can't outvote.
 
-    Two runs can't outvote a straggler, so a slow first one is left out. A slow second one may be growth.
+    A slow second one may be growth.
     """
+    return len(seconds) == 2 and seconds[0] > STRAGGLER * seconds[1]
+
+
+def median_seconds(runs: Iterable[Run], input_bytes: int | None, power: float) -> float:
+    """The median of the recent successes among one cluster's runs, at this input size."""
     recent = [run for run in runs if run.succeeded][-RECENT:]
     times = [seconds_at(run, input_bytes, power) for run in recent]
-    return times[1] if len(times) == 2 and times[0] > STRAGGLER * times[1] else median(times)
+    return times[1] if straggled(times) else median(times)
 
 
 def typical_seconds(runs: Sequence[Run], cluster: Cluster, input_bytes: int | None) -> float | None:

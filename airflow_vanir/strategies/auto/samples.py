@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from airflow_vanir.core.cluster import Cluster, ClusterKey
-from airflow_vanir.core.limits import STRAGGLER
+from airflow_vanir.core.limits import straggled
 from airflow_vanir.core.run import Run
 from airflow_vanir.models.scaling import Array
 from airflow_vanir.models.tasks import Staged, Tasks
@@ -76,8 +76,8 @@ def collect(runs: Sequence[Run], baseline: Cluster, input_bytes: int | None) -> 
     for success, era in zip(successes, eras, strict=True):
         success.era = era
     groups = _grouped(successes, successes[reference])
-    if len(groups[0]) == 2 and groups[0][0].adjusted - groups[0][1].adjusted > math.log(STRAGGLER):
-        del groups[0][0]  # two runs can't outvote a straggler, which would loosen the default limit for good
+    if straggled([math.exp(success.adjusted) for success in groups[0]]):
+        del groups[0][0]  # it would loosen the default limit for good
     typical = [repeats.typical([s.adjusted for s in group]) for group in groups]
     misfits = [s.adjusted - middle for group, middle in zip(groups, typical, strict=True) for s in group]
     data = np.array([group[-1].data for group in groups])
